@@ -56,7 +56,7 @@ class Follower:
         export_coverage(lambda: self._coverage)
         admin = connection.admin()
         with closing(connection.consumer("history", OPTIONS)) as consumer, closing(self._status):
-            while connection.wait_for(consumer, topics, stop, health):
+            while connection.wait_for(admin, topics, stop, health):
                 self._forget_remade(consumer, topic_ids(admin, topics) or {})
                 self._assign_new_partitions(consumer, topics)
                 health.ready = True
@@ -66,7 +66,7 @@ class Follower:
                     self._store_reports(consumer)
                     health.beat()
                 metrics.LAG.labels("history").set(_lag(consumer))
-                health.ready = not stop.is_set() and connection.partition_counts(consumer) is not None
+                health.ready = not stop.is_set() and connection.partition_counts(admin) is not None
 
     def mutes(self) -> Sequence[Mute] | None:
         """From the status topic, if `serve` may read it. Reading starts at the first call."""

@@ -68,7 +68,9 @@ class Connection:
             # Asking for one topic by name would make some brokers create it.
             topics = client.list_topics(timeout=timeout_s).topics
         except KafkaException:
-            client.poll(0)  # delivers the error callbacks
+            # Polling delivers the error callbacks, but would take a record from a consumer that is reading.
+            if not (isinstance(client, Consumer) and client.assignment()):
+                client.poll(0)
             return None
         return {name: len(topic.partitions) for name, topic in topics.items() if not topic.error}
 
