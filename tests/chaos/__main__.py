@@ -34,7 +34,9 @@ def main(nodes, disruptions, seed):
     for kind in (*COUNTED, "kill", "refuse"):
         by_role = {role: count for (role, each), count in turmoil.dealt.items() if each == kind}
         click.echo(f"{turmoil.count(kind):5} {kind}: {listed(by_role)}")
-    click.echo(f"Exited unasked and were restarted: {listed(turmoil.exits) or 'none'}")
+    click.echo(
+        f"Expected exits (a history with a full disk; a broker): {listed(turmoil.expected_exits) or 'none'}"
+    )
     click.echo(f"Events topic: {listed(result.topic)}")
     click.echo(f"Webhook:      {listed(result.webhook)}")
     click.echo(
@@ -43,7 +45,7 @@ def main(nodes, disruptions, seed):
         f"{delays.unsent_s:.0f} s while unsent (limit {UNSENT_LIMIT_S})"
     )
     click.echo(f"Flaws: {', '.join(result.flaws) or 'none'}")
-    if not result.flaws and not turmoil.exits:
+    if not result.flaws:
         shutil.rmtree(folder)
     sys.exit(bool(result.flaws))
 

@@ -11,6 +11,7 @@ from tests.chaos import sandbox
 from tests.support.processes import Service
 
 TO_LOOPBACK = re.compile(r" 0100007F:\w{4} 01 ")  # an established connection, in /proc/net/tcp
+FULL_DISK = re.compile(r"^kernwatch: cannot use the history .*disk is full", re.MULTILINE)
 
 
 class Program:
@@ -27,6 +28,7 @@ class Program:
     def start(self):
         self._service = next(self._services)
         self._started, self._has_connected = time.monotonic(), False
+        self._met_full_disk = bool(self._disk and self._disk.is_full)
 
     @property
     def running(self):
@@ -42,6 +44,13 @@ class Program:
                     TO_LOOPBACK.search(sockets)
                 )
         return self.running and self._has_connected
+
+    def unexplained_exit(self):
+        """Its status and last words. None if it stopped as `serve` should when its disk is full."""
+        status, log = self._service.returncode, self._service.log
+        if self._met_full_disk and status == 2 and FULL_DISK.search(log):
+            return None
+        return f"{self.role} exited with status {status} ({''.join(log.splitlines()[-1:])})"
 
     def kill(self):
         self._service.kill()
@@ -60,6 +69,7 @@ class Program:
         return sandbox.block("black_hole", self.address)
 
     def fill_disk(self):
+        self._met_full_disk = True
         return self._disk.fill()
 
 
@@ -77,6 +87,9 @@ class Broker:
     @property
     def ready(self):
         return self.running and "Kafka Server started" in self._broker.log.read_text(errors="replace")
+
+    def unexplained_exit(self):
+        """Always None: a broker's exit is one more disruption, and no flaw of kernwatch."""
 
     def kill(self):
         self._broker.kill()

@@ -47,7 +47,7 @@ class Result:
             found.append("a faulty node was ok for too long")
         if self.unreported:
             found.append(f"planted faults never reached the webhook: {', '.join(self.unreported)}")
-        return found
+        return found + self.turmoil.unexplained_exits
 
 
 class Script:

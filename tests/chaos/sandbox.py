@@ -64,21 +64,24 @@ def block(kind, *members):
 
 class Disk:
     def __init__(self, folder: Path, megabytes):
-        self.folder = folder
+        self.folder, self._filler = folder, folder / "filler"
         folder.mkdir()
         _run(f"mount -t tmpfs -o size={megabytes}m tmpfs {folder}")
 
+    @property
+    def is_full(self):
+        return self._filler.exists()
+
     def fill(self):
         """Returns how to undo it."""
-        filler = self.folder / "filler"
-        with filler.open("wb", buffering=0) as file:
+        with self._filler.open("wb", buffering=0) as file:
             try:
                 while True:
                     file.write(bytes(1 << 20))
             except OSError as error:
                 if error.errno != errno.ENOSPC:
                     raise
-        return filler.unlink
+        return self._filler.unlink
 
     def close(self):
         _run(f"umount --lazy {self.folder}")

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from kernwatch.model.times import SECOND
-from tests.chaos import canaries, logs, verdict
+from tests.chaos import canaries, logs, parts, verdict
+from tests.chaos.turmoil import Turmoil
+from tests.support.processes import eventually
 from tests.support.programs import need
 from tests.support.worker import batch, line
 
@@ -17,6 +19,25 @@ def test_one_disruption_of_each_kind_loses_and_invents_nothing():
     command = [sys.executable, "-m", "tests.chaos", "--nodes=24", "--disruptions=0"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["Flaws: none"]), done.stdout + done.stderr
+
+
+FULL = "kernwatch: cannot use the history h.sqlite: database or disk is full; free some disk space"
+
+
+@pytest.mark.parametrize(
+    ("is_full", "words", "status", "is_flaw"),
+    [(True, FULL, 2, False), (False, FULL, 2, True), (True, FULL, 1, True), (True, "Traceback", 2, True)],
+)
+def test_only_a_full_disk_excuses_an_exit(tmp_path, is_full, words, status, is_flaw):
+    command = ["sh", "-c", f"echo '{words}' >&2; exit {status}"]
+    host, disk = SimpleNamespace(address="", prefix=[]), SimpleNamespace(is_full=is_full)
+    program = parts.Program("history", tmp_path / "history", command, {}, host, disk)
+    turmoil = Turmoil([program], dice=None)
+    eventually(lambda: not program.running)
+    turmoil.wait(0)
+    program.kill()
+    assert turmoil.unexplained_exits == [f"history exited with status {status} ({words})"] * is_flaw
+    assert turmoil.expected_exits.total() == (not is_flaw)
 
 
 def test_an_all_clear_is_timed_from_the_fault_and_from_its_arrival():

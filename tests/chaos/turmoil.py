@@ -20,7 +20,9 @@ LONG_SHARE = 0.2
 
 class Turmoil:
     def __init__(self, parts, dice):
-        self.dealt, self.exits = Counter(), Counter()  # by role and kind; by role
+        self.dealt = Counter()  # by role and kind
+        self.expected_exits = Counter()  # by role
+        self.unexplained_exits = []
         self._parts, self._dice = parts, dice
         self._active = {}  # by part and kind: when to undo it, and how
         self._hand = []
@@ -66,7 +68,10 @@ class Turmoil:
                     undo()
             for part in self._parts:
                 if not part.running and (part, "kill") not in self._active:
-                    self.exits[part.role] += 1
+                    if problem := part.unexplained_exit():
+                        self.unexplained_exits.append(problem)
+                    else:
+                        self.expected_exits[part.role] += 1
                     part.start()
             if time.monotonic() >= until:
                 return
