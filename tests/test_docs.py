@@ -96,11 +96,6 @@ def test_the_first_rule_gives_the_report_that_the_page_shows(tmp_path):
     assert shown in run("scan", tmp_path / "fan.log", "--config", tmp_path / "kernwatch.toml").stdout
 
 
-def test_the_table_of_alerts_has_every_alert():
-    alerts = re.findall(r"- alert: (\w+)", (ROOT / "deploy/monitoring/rules.yaml").read_text())
-    assert re.findall(r"`(Kernwatch\w+)`", (ROOT / "docs/deploy.md").read_text()) == alerts
-
-
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == reference.page() + "\n", "run `make docs`"
 

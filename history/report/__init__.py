@@ -1,4 +1,4 @@
-"""The fleet's reliability over a period. docs/hardware.md defines each measure."""
+"""The fleet's reliability over a period. docs/history.md defines each measure."""
 
 from kernwatch.history.report.measures import FleetReport, fleet_report
 

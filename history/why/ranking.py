@@ -1,4 +1,4 @@
-"""Which of the things that happened ended the job. docs/jobs.md has these rules in words."""
+"""Which of the things that happened ended the job. docs/history.md has these rules in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum, auto
