@@ -1,6 +1,7 @@
 """Merges one node's runs into time order. A line that is in several logs counts once."""
 
 import heapq
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
@@ -18,6 +19,7 @@ LONG_AGO = 365 * DAY  # a file that is older than its node's logs by this much h
 
 Clock = Callable[[Entry], int]
 Span = tuple[int, int, Iterable[Entry]]  # its first time, its last, and the entries
+Match = tuple[int, int, bool]  # a line in two logs: its date, its uptime, and whether both have its stamp
 
 
 def timeline(runs: list[Run], date_all: bool = False) -> Iterator[Entry]:
@@ -40,7 +42,7 @@ def timeline(runs: list[Run], date_all: bool = False) -> Iterator[Entry]:
         first, last = min(_uptime(run.first) for run in group), max(_uptime(run.last) for run in group)
         if dated:  # with no other clue, a boot ends where the next in order starts, if that one has a date
             before_next = booted and booted - SECOND - last
-            booted = _booted_at(group, dated) or _booted_by_file(group[0], last, dated) or before_next
+            booted = _booted_at(group, last, dated) or _booted_by_file(group[0], last, dated) or before_next
         if booted:
             spans.append((booted + first, booted + last, _dated(entries, booted)))
         else:
@@ -77,8 +79,7 @@ def _booted_by_file(run: Run, uptime: int, dated: list[Run]) -> int | None:
     """Date a boot that shares no line with the dated logs, if it is known not to be the latest."""
     first, last = min(_wall(each.first) for each in dated), max(_wall(each.last) for each in dated)
     if run.is_crash_dump:  # it was saved just before the next boot, or early in it
-        starts = (_wall(entry) for entry in chain(*dated) if is_boot_line(entry.text))
-        ended = max((start for start in starts if start <= run.saved + LOGGER_DELAY), default=first)
+        ended = max((start for start in _starts(dated) if start <= run.saved + LOGGER_DELAY), default=first)
         return ended - SECOND - uptime
     return run.saved - uptime if first - LONG_AGO < run.saved < last - DRIFT else None
 
@@ -133,18 +134,38 @@ def _shares_a_line(run: Run, group: list[Run]) -> bool:
     )
 
 
-def _booted_at(group: list[Run], dated: list[Run]) -> int | None:
+def _booted_at(group: list[Run], last: int, dated: list[Run]) -> int | None:
     """Date a boot that has only stamps, by the latest line that a dated log has too."""
     tail = deque((entry for run in group for entry in run if entry.text and entry.uptime), maxlen=1000)
     by_text = {entry.text: _uptime(entry) for entry in tail}
     stamped = {(entry.stamp, entry.text) for entry in tail}
     matches = (
-        (_wall(entry), entry.stamp or by_text[entry.text])
+        (_wall(entry), entry.stamp or by_text[entry.text], entry.stamp is not None)
         for entry in chain(*dated)
         if entry.text in by_text and (entry.stamp is None or (entry.stamp, entry.text) in stamped)
     )
+    if group[0].is_crash_dump:
+        return _dump_booted_at(matches, last, group[0].saved, _starts(dated))
     latest = max(matches, default=None)
     return latest and latest[0] - latest[1]
+
+
+def _dump_booted_at(matches: Iterable[Match], died: int, saved: int, starts: list[int]) -> int | None:
+    """Other boots repeat some of a dump's lines, so the latest match may be in the wrong one."""
+    slack, fits = died // 1000, []  # stamps drift from dates
+    for wall, uptime, is_stamped in matches:
+        booted, following = wall - uptime, bisect(starts, wall)
+        is_on_time = not following or abs(booted - starts[following - 1]) < LOGGER_DELAY + slack
+        is_telling = is_on_time and uptime > LOGGER_DELAY  # every boot starts with the same lines
+        down_for = starts[following] - booted - died if following < len(starts) else None
+        ends_in_time = down_for is not None and down_for > -SKEW - slack
+        if is_stamped or is_telling or (ends_in_time and booted + died < saved + LOGGER_DELAY + slack):
+            fits.append((is_stamped, is_on_time, uptime, -abs(down_for or 0), booted))
+    return max(fits)[-1] if fits else None
+
+
+def _starts(dated: list[Run]) -> list[int]:
+    return sorted(_wall(entry) for entry in chain(*dated) if is_boot_line(entry.text))
 
 
 def _dated(entries: Iterable[Entry], booted: int) -> Iterator[Entry]:

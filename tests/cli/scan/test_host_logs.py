@@ -1,12 +1,24 @@
 """Faults beyond the GPU, in the logs and the shapes in which people bring them."""
 
 import json
+import os
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from tests.cli.scan.story import BANNER, BOOTED, DMESG, KERN_LOG, LOST, NOISE, SYSLOG, UNREACHABLE, written
+from tests.cli.scan.story import (
+    BANNER,
+    BOOTED,
+    DMESG,
+    KERN_LOG,
+    LOST,
+    NOISE,
+    SYSLOG,
+    UNREACHABLE,
+    link,
+    written,
+)
 from tests.cli.scan.test_time import HOUR, column
 
 MISMATCH = (
@@ -96,6 +108,42 @@ def test_a_panic_in_pstore_and_the_unclean_start_after_it_are_one_incident(scan,
     start = [(0, BANNER), (4, f"systemd-journald[412]: {UNCLEAN}"), (60, NOISE)]
     save(written(KERN_LOG, start, booted=BOOTED + HOUR), "n1/var/log/kern.log")
     assert column(scan("n1", "--json"), "node", "condition") == [("n1", "kernel.panic")]
+
+
+PANIC = (5000, "Kernel panic - not syncing: sysrq triggered crash")
+EVERY_BOOT = [(0, BANNER), (12, link("18", "up")), (60, NOISE)]
+CRASHED = [*EVERY_BOOT, (4000, LOST), PANIC]
+
+
+@pytest.mark.parametrize("prefix", [KERN_LOG.removesuffix(DMESG), KERN_LOG], ids=["dates", "stamps too"])
+@pytest.mark.parametrize("journalled", [5, 4, 3, 0], ids=["with the panic", "the Xid", "its start", "none"])
+@pytest.mark.parametrize("later_boots", [1, 2])
+def test_lines_that_every_boot_logs_do_not_move_a_dump(scan, save, prefix, journalled, later_boots):
+    def verdicts():
+        return column(scan("n1", "--json"), "condition", "status", "count", "note")
+
+    def boot(story, hours):  # no two boots have the same stamps
+        return written(
+            prefix, [(at * (1 + hours / 99), text) for at, text in story], None, BOOTED + hours * HOUR
+        )
+
+    later = boot(sorted([*EVERY_BOOT, (4, f"systemd-journald[412]: {UNCLEAN}")]), 3)
+    later += boot(EVERY_BOOT, 6) * (later_boots - 1)
+    save(boot(CRASHED, 0) + later, "n1/journal.txt")
+    without_a_dump = verdicts()
+    assert "kernel.panic" in {row[0] for row in without_a_dump}
+
+    dump = save("Panic#1 Part1\n" + written("<0>" + DMESG, CRASHED[1:]), "n1/pstore/dmesg.txt")
+    if journalled < 4:  # then only its file's time tells which boot it ended
+        os.utime(dump, ((BOOTED + 3 * HOUR).timestamp(),) * 2)
+    save(boot(CRASHED[:journalled], 0) + later, "n1/journal.txt")
+    assert verdicts() == without_a_dump
+
+
+def test_a_dump_is_of_the_only_boot_in_a_journal_if_a_late_line_says_so(scan, save):
+    save("Panic#1 Part1\n" + written("<0>" + DMESG, CRASHED[1:]), "n1/pstore/dmesg.txt")
+    save(written(SYSLOG, CRASHED[:-1]), "n1/journal.txt")
+    assert column(scan("n1", "--json"), "condition", "count") == [("gpu.xid", 1), ("kernel.panic", 1)]
 
 
 LONG_LINES = {
