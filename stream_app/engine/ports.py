@@ -28,16 +28,12 @@ def of_device(
 ) -> PortState | None:
     """Find or add the port, and learn its names. None if it has no name, or there are too many."""
     named = _by_interface(node, old_interface) or _by_interface(node, device.interface)
-    if device.pci is None:
-        port = by_adapter(node, device) or named
-        if port is not None and named is not None and port is not named:
-            port = _merge(node, port, named)
-        port = port or _by_spelling(node, device) or _add(node, device, families)
-    else:
-        port = _by_address(node, device)
-        if named is not None and named.device.pci is None:
-            port = named if port is None else _merge(node, port, named)
-        port = port or _by_spelling(node, device) or _add(node, device, families)
+    if named and None not in (named.device.pci, device.pci):
+        named = None  # with both addresses known, they decide: a name can pass to another port
+    port = by_adapter(node, device) if device.pci is None else _by_address(node, device)
+    if port and named and port is not named:
+        port = _merge(node, port, named)
+    port = port or named or _by_spelling(node, device) or _add(node, device, families)
     if port is not None:
         port.families = port.families if families else ()
         _learn(node, port, device)
