@@ -12,7 +12,7 @@ from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
-from kernwatch.history.store import Arrival, History
+from kernwatch.history.store import History, Received
 from kernwatch.model.coverage import PartitionReport
 from kernwatch.model.errors import BadRecord, ConfigError
 from kernwatch.model.events import EVENT
@@ -93,16 +93,16 @@ class Follower:
             self._history.store(arrivals, offsets)
             metrics.LAST_PROGRESS.labels("history").set_to_current_time()
 
-    def _read(self, record: Message, now: int) -> Arrival | None:
+    def _read(self, record: Message, now: int) -> Received | None:
         value, stamp_ms = record.value() or b"", record.timestamp()[1]
         arrived = min(stamp_ms * 1000, now) if stamp_ms > 0 else now
         try:
             if record.topic() == self._topics.events:
-                return Arrival(EVENT.decode(value), time=arrived)
+                return Received(EVENT.decode(value), time=arrived)
             if report := report_in(record, self._counts.get(self._topics.logs, 1)):
                 self._reports[report.partition] = report
                 return None
-            return Arrival(guarded(self._reader.read, value), value, arrived)
+            return Received(guarded(self._reader.read, value), value, arrived)
         except BadRecord as error:  # reporting these is the worker's and the sinks' job
             log.debug(
                 "The history skips %s[%s] at %s: %s.",

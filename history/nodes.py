@@ -13,7 +13,7 @@ from kernwatch.history.database import Database
 from kernwatch.history.facts import fact
 from kernwatch.history.jobs import JobRun, runs_on
 from kernwatch.history.ports import LinkHistory, links_of
-from kernwatch.history.unseen import Gap, UnseenPeriod, unseen_periods
+from kernwatch.history.unseen import UnseenPeriod, UnseenSpan, unseen_periods
 from kernwatch.model.devices import Device
 from kernwatch.model.policy import Policy
 from kernwatch.model.times import LATEST, SECOND, to_rfc3339
@@ -144,7 +144,7 @@ def node_by_name(
     gpus = db.execute("SELECT device FROM gpus WHERE node = ? ORDER BY pci", (name,))
     jobs = "SELECT count(*) FROM job_runs WHERE node = ? AND (end IS NULL OR end >= ?) AND start <= ?"
     oldest = fact(db, "pruned_before", 0)
-    gaps = [Gap(name, "expired", None, oldest)] if since < oldest else []
+    gaps = [UnseenSpan(name, "expired", None, oldest)] if since < oldest else []
     gaps += unseen_periods(db, [name], max(since, oldest), until, present.now - present.heard_after)
     return NodeDetail(
         state=state,

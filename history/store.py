@@ -36,7 +36,7 @@ INVENTORY_EVERY = 2 * SECOND
 Offsets = Mapping[tuple[str, int], int]  # for each topic and partition, the next one to read
 
 
-class Arrival(Struct, frozen=True):
+class Received(Struct, frozen=True):
     """An event or a batch, and what else is known of the record that it came in."""
 
     value: Event | Parsed
@@ -64,12 +64,12 @@ class History:
 
     def add_batch(self, batch: Parsed, record: bytes, events: Iterable[Event]) -> None:
         """A batch that has just been judged, with the events that it gave."""
-        self.store([Arrival(batch, record), *map(Arrival, events)], {})
+        self.store([Received(batch, record), *map(Received, events)], {})
 
     def add(self, events: Iterable[Event], batches: Iterable[Parsed], offsets: Offsets) -> None:
-        self.store([*map(Arrival, batches), *map(Arrival, events)], offsets)
+        self.store([*map(Received, batches), *map(Received, events)], offsets)
 
-    def store(self, arrivals: Iterable[Arrival], offsets: Offsets) -> None:
+    def store(self, arrivals: Iterable[Received], offsets: Offsets) -> None:
         """All or nothing, so that the offsets never pass a record that was not stored."""
         now = wall_now()
         with self._transaction() as db:
@@ -113,7 +113,7 @@ class History:
         with self._lock:
             self._db.close()
 
-    def _write(self, db: Database, arrival: Arrival, now: int) -> None:
+    def _write(self, db: Database, arrival: Received, now: int) -> None:
         value, arrived = arrival.value, arrival.time
         if isinstance(value, Event):
             write_event(db, self._clocks.corrected(db, value, arrived) if arrived else value, now)

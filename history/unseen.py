@@ -24,7 +24,7 @@ class UnseenPeriod(Struct, frozen=True):
     until: str | None = None
 
 
-class Gap(Struct, frozen=True):
+class UnseenSpan(Struct, frozen=True):
     """An `UnseenPeriod` with its times in microseconds."""
 
     node: str
@@ -42,7 +42,7 @@ class Gap(Struct, frozen=True):
 
 def unseen_periods(
     db: Database, nodes: Sequence[str], since: int, until: int, unseen_after_us: int
-) -> Iterator[Gap]:
+) -> Iterator[UnseenSpan]:
     """The gaps that touch the period. Two boots that overlap count as one stretch."""
     listed, spans = as_json(nodes), defaultdict(list)
     query = f"SELECT node, first, last FROM spans WHERE node {IN_LIST} ORDER BY first"
@@ -55,9 +55,9 @@ def unseen_periods(
         quiet: UnseenReason = "no_heartbeat" if node in without_heartbeats else "silent"
         for first, last in spans[node]:
             if first > since and (heard is None or (heard < until and first - heard > unseen_after_us)):
-                yield Gap(node, "not_yet_heard" if heard is None else quiet, heard, first)
+                yield UnseenSpan(node, "not_yet_heard" if heard is None else quiet, heard, first)
             heard = max(last, heard or 0)
         if heard is None:
-            yield Gap(node, "unknown", None, None)
+            yield UnseenSpan(node, "unknown", None, None)
         elif until - heard > unseen_after_us:
-            yield Gap(node, quiet, heard, None)
+            yield UnseenSpan(node, quiet, heard, None)

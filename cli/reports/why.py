@@ -9,7 +9,7 @@ from kernwatch.cli.reports.tables import local_time
 from kernwatch.history.unseen import UnseenPeriod
 from kernwatch.history.why.explanation import JobExplanation, LinkDrop
 from kernwatch.history.why.ranking import RankedIncident
-from kernwatch.history.why.verdict import Verdict
+from kernwatch.history.why.verdict import JobVerdict
 from kernwatch.model.events import Event
 from kernwatch.model.text import counted
 from kernwatch.model.times import roughly
@@ -75,7 +75,7 @@ def _answer(answer: JobExplanation, zone: tzinfo) -> Iterator[str]:
         yield from _details(answer.faults[0], zone)
 
 
-def _judgement(verdict: Verdict, answer: JobExplanation) -> str:
+def _judgement(verdict: JobVerdict, answer: JobExplanation) -> str:
     text = f"{WHOSE[verdict.blame]}{', in its hardware' * (verdict.hardware and verdict.blame == 'node')}."
     text += f" Confidence: {verdict.confidence}."
     if verdict.hung_s is None:

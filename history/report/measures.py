@@ -11,7 +11,7 @@ from kernwatch.history.database import Database
 from kernwatch.history.facts import fact
 from kernwatch.history.report import records
 from kernwatch.history.report.rates import PER_NODE_DAYS, JobMttf, Rate, chance_of_at_least, job_mttf, rate_of
-from kernwatch.history.report.records import Failure, Stretch, Ticket
+from kernwatch.history.report.records import CountedFailure, Stretch, Ticket
 from kernwatch.history.traits import Traits, traits_of
 from kernwatch.model.policy import Policy
 from kernwatch.model.times import DAY, MINUTE, SECOND, to_datetime, to_rfc3339
@@ -145,7 +145,7 @@ def fleet_report(
 def _period(held: _Records) -> Period:
     causes: dict[tuple[str, int | None], CauseCount] = {}
 
-    def cause(each: Ticket | Failure) -> CauseCount:
+    def cause(each: Ticket | CountedFailure) -> CauseCount:
         key = (each.condition, each.code)
         return causes.get(key) or causes.setdefault(key, CauseCount(condition=each.condition, code=each.code))
 
@@ -196,7 +196,7 @@ def _days(held: _Records) -> list[DayCount]:
 
 
 def _lemons(held: _Records) -> list[Lemon]:
-    by_node, observed = defaultdict[str, list[Failure]](list), Counter[str]()
+    by_node, observed = defaultdict[str, list[CountedFailure]](list), Counter[str]()
     for failure in held.failures:
         if failure.is_nodes_own:
             by_node[failure.node].append(failure)

@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
     driver: str | None
 
 
-class Failure(NamedTuple):
+class CountedFailure(NamedTuple):
     """A fault that can end a job. A fleet incident is one, and its members are none."""
 
     incident: str
@@ -61,7 +61,7 @@ def stretches(db: Database, since: int, until: int) -> Iterator[Stretch]:
             yield Stretch(node, start, end, driver)
 
 
-def failures(db: Database, since: int, until: int) -> list[Failure]:
+def failures(db: Database, since: int, until: int) -> list[CountedFailure]:
     table = load_conditions()
     rows = db.execute(
         f"""SELECT id, node, condition, code, at, failures.severity, failures.count, shared
@@ -70,7 +70,9 @@ def failures(db: Database, since: int, until: int) -> list[Failure]:
         (since, until),
     )
     return [
-        Failure(incident, node, condition, code, at, _SEVERITIES[severity] == "fatal", count, bool(shared))
+        CountedFailure(
+            incident, node, condition, code, at, _SEVERITIES[severity] == "fatal", count, bool(shared)
+        )
         for incident, node, condition, code, at, severity, count, shared in rows
         if not table[condition].blind and table[condition].can_end_job(_SEVERITIES[severity])
     ]

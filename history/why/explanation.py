@@ -9,11 +9,11 @@ from kernwatch.history.database import Database
 from kernwatch.history.facts import fact
 from kernwatch.history.jobs import Attempt, JobSummary, attempt_between, summary_of
 from kernwatch.history.node_names import likely_names, stored_names
-from kernwatch.history.unseen import Gap, UnseenPeriod, unseen_periods
+from kernwatch.history.unseen import UnseenPeriod, UnseenSpan, unseen_periods
 from kernwatch.history.unusual import RareLine, rare_lines
 from kernwatch.history.why.ranking import RankedIncident, causes_of, roles_of
 from kernwatch.history.why.strikes import Strike, drops_of, outages_of, strikes_of
-from kernwatch.history.why.verdict import Verdict, verdict_of
+from kernwatch.history.why.verdict import JobVerdict, verdict_of
 from kernwatch.history.why.window import BEFORE, Window
 from kernwatch.model.events import FLEET
 from kernwatch.model.times import SECOND, from_rfc3339, roughly, to_datetime, to_rfc3339
@@ -45,7 +45,7 @@ class JobExplanation(Struct, frozen=True, kw_only=True):
     unseen: list[UnseenPeriod]  # at the time itself
     partly_seen: list[UnseenPeriod]  # seen then, but not through the whole window
     rebooted: list[str]
-    verdict: Verdict
+    verdict: JobVerdict
     job: JobSummary | None = None
     coverage: FleetCoverage | None = None
     spelling: str | None = None  # the host list that was probably meant, if some nodes are not known
@@ -149,21 +149,27 @@ def _explain(
 
 
 def _no_verdict(
-    db: Database, nodes: Sequence[str], unseen: Sequence[Gap], spelling: Sequence[str], missing: str | None
-) -> Verdict:
+    db: Database,
+    nodes: Sequence[str],
+    unseen: Sequence[UnseenSpan],
+    spelling: Sequence[str],
+    missing: str | None,
+) -> JobVerdict:
     hint = f"; did you mean {fold(spelling)}?" if spelling else "."
     unknown = [gap.node for gap in unseen if gap.reason == "unknown"]
     known = "SELECT 1 FROM nodes WHERE name = ?"
     if len(unknown) == len(nodes) and not any(db.execute(known, (node,)).fetchone() for node in nodes):
-        return Verdict(summary=f"None of these nodes is known{hint}")
+        return JobVerdict(summary=f"None of these nodes is known{hint}")
     notes = [f"Some of these nodes are not known{hint}"] if spelling else []
     if missing:
-        return Verdict(summary=f"kernwatch cannot tell. {missing}", notes=notes)
+        return JobVerdict(summary=f"kernwatch cannot tell. {missing}", notes=notes)
     if len(unseen) == len(nodes) and any(gap.reason != "no_heartbeat" for gap in unseen):
-        return Verdict(summary="kernwatch could not see any of these nodes then.", notes=notes)
+        return JobVerdict(summary="kernwatch could not see any of these nodes then.", notes=notes)
     if len(unseen) == len(nodes):
-        return Verdict(summary="No incident explains it, but nothing shows that these nodes were heard then.")
-    return Verdict(
+        return JobVerdict(
+            summary="No incident explains it, but nothing shows that these nodes were heard then."
+        )
+    return JobVerdict(
         summary="No incident on the nodes that kernwatch saw explains it.", notes=[*notes, UNLOGGED]
     )
 

@@ -16,7 +16,7 @@ Blame = Literal["node", "job", "shared", "unknown"]
 Confidence = Literal["high", "medium", "low"]
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
+class JobVerdict(Struct, frozen=True, kw_only=True):
     """`shared` blames what many nodes use, such as a switch or a file server."""
 
     blame: Blame = "unknown"
@@ -28,7 +28,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
 
 
-def verdict_of(causes: Sequence[Cause], fleet: Event | None, window: Window, all_seen: bool) -> Verdict:
+def verdict_of(causes: Sequence[Cause], fleet: Event | None, window: Window, all_seen: bool) -> JobVerdict:
     """`fleet` is the fleet incident that the first cause is part of."""
     best, what = causes[0], causes[0].what
     notes = list(_doubts(causes, window))
@@ -38,7 +38,7 @@ def verdict_of(causes: Sequence[Cause], fleet: Event | None, window: Window, all
     is_own = strike is not None and strike.is_jobs_own
     is_shared = fleet is not None or best.node == FLEET or bool(strike and strike.then.shared)
     hung = window.at - best.time
-    return Verdict(
+    return JobVerdict(
         blame="job" if is_own else "shared" if is_shared else "node",
         confidence=_confidence(best, bool(notes)),
         summary=fleet.summary if fleet else _sentence(best),

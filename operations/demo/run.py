@@ -33,7 +33,7 @@ TIMEOUT_S = 90
 HEARTBEAT_S = 15
 
 
-class Progress(Protocol):
+class DemoProgress(Protocol):
     """What the demo tells its user."""
 
     def sending(self, nodes: int, brokers: str | None) -> None: ...
@@ -45,7 +45,7 @@ class Progress(Protocol):
 Serve = Callable[[Settings, Health, list[Mute]], str]  # starts the dashboard, and returns its address
 
 
-def run_demo(given: Settings, seed: int, progress: Progress, serve: Serve, stop: threading.Event) -> None:
+def run_demo(given: Settings, seed: int, progress: DemoProgress, serve: Serve, stop: threading.Event) -> None:
     story, receiver, health = scenario.Scenario(seed, wall_now()), Receiver(), Health()
     route = pipelines.through_kafka if given.given_brokers else pipelines.locally
     progress.sending(scenario.NODES, given.brokers if given.given_brokers else None)
@@ -89,7 +89,9 @@ def _own_settings(given: Settings, folder: str, receiver: Receiver) -> Settings:
     )
 
 
-def _receive(receiver: Receiver, story: scenario.Scenario, progress: Progress, stop: threading.Event) -> None:
+def _receive(
+    receiver: Receiver, story: scenario.Scenario, progress: DemoProgress, stop: threading.Event
+) -> None:
     """Until every planted fault has come and the webhook has then been quiet for a moment."""
     tickets: dict[str, Event] = {}
     deadline = time.monotonic() + TIMEOUT_S

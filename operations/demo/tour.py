@@ -11,7 +11,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from kernwatch.history.database import history_path
-from kernwatch.history.store import Arrival, History
+from kernwatch.history.store import History, Received
 from kernwatch.model.batches import VERSION, Ack, CrashDump, Header, Item, Maintenance, encode_batch
 from kernwatch.model.events import Event
 from kernwatch.model.fleet import Roster
@@ -97,12 +97,12 @@ class Tour:
         with closing(History(history_path(settings), settings)) as history:
             history.store((each for record in records for each in self._judged(record)), {})
 
-    def at(self, wall: int) -> list[Arrival]:
+    def at(self, wall: int) -> list[Received]:
         return [
             each for node in self._heard for record in node.records(wall) for each in self._judged(record)
         ]
 
-    def _judged(self, record: bytes) -> Iterator[Arrival]:
+    def _judged(self, record: bytes) -> Iterator[Received]:
         batch = self._reader.read(record)
         state = self._states.setdefault(batch.header.node, NodeState(node=batch.header.node))
         events = step_in_place(state, batch.header, batch.items, self._policy)
@@ -110,8 +110,8 @@ class Tour:
         if (wall := batch.header.wall or 0) > self._fleet.clock + TICK:
             news.append(Roster(0, wall))
         events += [made for each in news for made in fleet_step_in_place(self._fleet, each, self._policy)]
-        yield Arrival(batch, record)
-        yield from map(Arrival, events)
+        yield Received(batch, record)
+        yield from map(Received, events)
 
     def _plan_past(self, rack: list[SimulatedNode], start: int, has_lemon: bool) -> None:
         """One job after another. A fault ends some, and is taken and repaired."""

@@ -30,7 +30,7 @@ from kernwatch.sinks.retrying import LONGEST_WAIT_S, pause
 
 log = logging.getLogger(__name__)
 
-Offsets = dict[int, int]  # by partition
+PartitionOffsets = dict[int, int]
 
 MEMBERSHIP = {
     "session.timeout.ms": 10_000,  # how soon a standby takes over
@@ -67,7 +67,7 @@ class KafkaReader:
         consumer: Consumer,
         admin: AdminClient,
         topic: str,
-        unresolved_at: Callable[[Offsets], list[Event]] | None,
+        unresolved_at: Callable[[PartitionOffsets], list[Event]] | None,
         set_aside: Callable[[Message, str], None],
         stop: threading.Event,
         health: Health,
@@ -91,8 +91,8 @@ class KafkaReader:
         self.behind = True
         self._unfinished: set[int] = set()  # partitions whose end has not been reached since `begin`
         self._buffered: list[Message] = []
-        self._read: Offsets = {}
-        self._committed: Offsets = {}
+        self._read: PartitionOffsets = {}
+        self._committed: PartitionOffsets = {}
         # A new sink starts at the present. Note it now, or what comes while it joins its group is missed.
         self._start = None if self._valid_commits() else self._starting_point()
         health.ready = True
@@ -143,7 +143,7 @@ class KafkaReader:
                 self._commit(self._read, self._identity)
                 self._committed = dict(self._read)
 
-    def _commit(self, offsets: Offsets, identity: TopicIdentity) -> None:
+    def _commit(self, offsets: PartitionOffsets, identity: TopicIdentity) -> None:
         stamped = [TopicPartition(self._topic, *each, identity.id) for each in offsets.items()]
         self._consumer.commit(offsets=stamped, asynchronous=False)
 
@@ -184,7 +184,7 @@ class KafkaReader:
     def _revoked(self, *_: object) -> None:
         self._leading = self._positioned = False
 
-    def _valid_commits(self) -> Offsets:
+    def _valid_commits(self) -> PartitionOffsets:
         """The committed offsets, or none if the topic no longer holds what follows them."""
         asked = [TopicPartition(self._topic, partition) for partition in self._partitions]
         commits = stamped_commits(self._consumer, asked)
@@ -200,7 +200,7 @@ class KafkaReader:
         log.warning("Sink %s fell behind the events kept; it starts afresh.", self._name)
         return {}
 
-    def _starting_point(self) -> tuple[Offsets, list[Event] | None]:
+    def _starting_point(self) -> tuple[PartitionOffsets, list[Event] | None]:
         watermarks = self._watermarks()
         if not self._unresolved_at:
             return {partition: low for partition, (low, _) in watermarks.items()}, None
@@ -213,5 +213,5 @@ class KafkaReader:
             for partition in self._partitions
         }
 
-    def _as_partitions(self, offsets: Offsets) -> list[TopicPartition]:
+    def _as_partitions(self, offsets: PartitionOffsets) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]

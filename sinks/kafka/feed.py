@@ -30,7 +30,7 @@ from kernwatch.runtime.kafka.writer import KafkaRecord, Writer
 from kernwatch.runtime.metrics import DEAD_LETTERS
 from kernwatch.runtime.stopping import Timeout
 from kernwatch.sinks.contracts import RetryLater, Stopped, View
-from kernwatch.sinks.kafka.event_reader import MEMBERSHIP, KafkaReader, Offsets, instance_id
+from kernwatch.sinks.kafka.event_reader import MEMBERSHIP, KafkaReader, PartitionOffsets, instance_id
 from kernwatch.sinks.kafka.sink_records import KafkaStorage, read_records
 from kernwatch.sinks.kafka.status import StatusTopic
 from kernwatch.sinks.status_view import MUTE_KEY
@@ -115,7 +115,7 @@ class KafkaFeed:
         for writer in list(self._writers.values()):
             writer.close(max(0, deadline - time.monotonic()))
 
-    def _unresolved_at(self, stop: threading.Event, ends: Offsets) -> list[Event]:
+    def _unresolved_at(self, stop: threading.Event, ends: PartitionOffsets) -> list[Event]:
         """The unresolved incidents at `ends`. Status may lag behind events, so the last events correct it."""
         listed = {event.incident: event for event in self._status.snapshot(stop).incidents}
         latest = dict(listed)
@@ -125,7 +125,7 @@ class KafkaFeed:
         # Keep a resolved incident that a stale status still lists, so that the sink learns it is over.
         return [event for event in latest.values() if event.status != "resolved" or event.incident in listed]
 
-    def _tail(self, ends: Offsets, stop: threading.Event) -> Iterator[Event]:
+    def _tail(self, ends: PartitionOffsets, stop: threading.Event) -> Iterator[Event]:
         starts = [TopicPartition(self._topics.events, each, max(0, end - TAIL)) for each, end in ends.items()]
         with groupless_consumer(self._connection, wait_ms=10) as consumer:
             for record in read_range(consumer, starts, stop, at_or_after(ends)):

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from kernwatch.history.database import history_path, reading
 from kernwatch.history.questions import Questions
-from kernwatch.history.store import Arrival, History
+from kernwatch.history.store import History, Received
 from kernwatch.model.batches import VERSION, Header, Line, encode_batch
 from kernwatch.model.coverage import PartitionReport
 from kernwatch.model.devices import Device
@@ -120,7 +120,7 @@ class Site:
             state = self.states.setdefault(parsed.header.node, NodeState(node=parsed.header.node))
             events += step_in_place(state, parsed.header, parsed.items, self.policy)
         events += [made for each in events for made in fleet_step_in_place(self._fleet, each, self.policy)]
-        self.history.store([*map(Arrival, batches, records), *map(Arrival, events)], {})
+        self.history.store([*map(Received, batches, records), *map(Received, events)], {})
         return events
 
     def beat(self, nodes, since, until):

@@ -7,7 +7,7 @@ import pytest
 
 from kernwatch.history import nodes, ports
 from kernwatch.history.saved import SavedHistory
-from kernwatch.history.store import Arrival
+from kernwatch.history.store import Received
 from kernwatch.history.writers import batches
 from kernwatch.model.batches import VERSION, Header, encode_batch
 from kernwatch.model.errors import ConfigError
@@ -36,7 +36,7 @@ def through_kafka(site):
     def send(seconds, *items, skew):
         parsed = BatchReader().read(record(site, seconds, *items, skew=skew))
         events = step_in_place(state, parsed.header, parsed.items, site.policy)
-        site.history.store([Arrival(each, time=site.at(seconds)) for each in (*events, parsed)], {})
+        site.history.store([Received(each, time=site.at(seconds)) for each in (*events, parsed)], {})
 
     return send
 
