@@ -9,16 +9,22 @@ const SLOW_ANSWER_KEPT_MS = 60000;
 /** The server understood the question and declined it, so asking again will not help. */
 export class Refused extends Error {}
 
+/** There is no answer now, but there may be one later. The message is a whole sentence. */
+export class Unavailable extends Error {}
+
 /** Times in the parameters are read in the zone that the page shows. */
 export const apiLink = (path, parameters = {}) => `api/v1/${path}${queryOf({ ...parameters, tz: zone() })}`;
 
 export async function get(path, parameters) {
   // From `location`, which unlike the document's address holds no password: fetch refuses those.
   const url = new URL(apiLink(path, parameters), location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (response.ok) return response.json();
-  const { error } = await response.json();
-  throw [400, 404].includes(response.status) ? new Refused(error) : new Error(error);
+  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => null);
+  if (!response) throw new Unavailable("The server does not answer.");
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  if (!answer?.error) throw new Unavailable(`The server’s answer cannot be read (status ${response.status}).`);
+  if ([400, 404].includes(response.status)) throw new Refused(answer.error);
+  throw new Unavailable(`The server says: ${answer.error}`);
 }
 
 let kept = {};

@@ -1,15 +1,15 @@
 // Shows the view that the address names, keeps it fresh, and says when it cannot be trusted.
 
-import { Refused } from "./api.js";
+import { Refused, Unavailable } from "./api.js";
 import { h, patch } from "./dom.js";
 import { applyForm, refillForms } from "./forms.js";
 import { empty, notice, prose } from "./parts.js";
-import { leave } from "./place.js";
+import { savePlace } from "./place.js";
 import { hideTip } from "./pointing.js";
 import { currentRoute, linkTo } from "./route.js";
 import { askServer, server } from "./server.js";
 import { absolute, ago, now, otherZone, switchZone, zone, zoneName } from "./times.js";
-import { VIEWS, sortParameters } from "./views.js";
+import { VIEWS, splitParameters } from "./views.js";
 import { capital } from "./words.js";
 
 const REFRESH_MS = 5000;
@@ -30,13 +30,13 @@ async function refresh() {
     const page = await pageFor(route);
     if (thisRefresh !== latestRefresh) return;
     show(route, page);
-    report(...trust());
+    showTrust(...trust());
   } catch (error) {
     if (thisRefresh !== latestRefresh) return;
     console.warn(error);
     const since = shown.at ? `This is how things stood at ${absolute(shown.at)} (${ago(shown.at)}).` : "";
-    const cause = error.name === "Error" ? `The server says: ${error.message}` : "The server does not answer.";
-    report("stale", "Stale", `${cause} ${since} Trying again.`);
+    const cause = error instanceof Unavailable ? error.message : `This page has a fault (${error}); please report it.`;
+    showTrust("stale", "Stale", `${cause} ${since} Trying again.`);
   }
   main.ariaBusy = false;
   timer = setTimeout(refresh, REFRESH_MS);
@@ -46,7 +46,7 @@ async function pageFor(route) {
   try {
     const view = VIEWS.get(route.view);
     if (!view) throw new Refused("there is no such page.");
-    const [parameters, ignored] = sortParameters(view, route.parameters);
+    const [parameters, ignored] = splitParameters(view, route.parameters);
     const { title, body } = await view.draw(parameters);
     return { title, body: [ignored.length > 0 && notice(`This page does not use ${ignored.join(", ")} from its address.`), body] };
   } catch (error) {
@@ -59,21 +59,21 @@ async function pageFor(route) {
 function show(route, { title, body }) {
   const view = VIEWS.get(route.view);
   const page = `${route.view} ${route.parameters[view?.subject]}`;
-  const arrive = route.hash !== shown.hash && leave(page !== shown.page);
+  const restorePlace = route.hash !== shown.hash && savePlace(page !== shown.page);
   document.title = `${title} · kernwatch`;
   if (page !== shown.page) main.replaceChildren();
   patch(main, h("main", body));
-  if (arrive) {
+  if (restorePlace) {
     hideTip();
     refillForms(main);
     element("search").q.value = route.view === "search" ? (route.parameters.q ?? "") : "";
-    arrive();
+    restorePlace();
   }
   for (const tab of element("tabs").children) tab.ariaCurrent = tab.dataset.view === (view?.under ?? route.view) ? "page" : null;
   shown = { hash: route.hash, page, at: now() };
 }
 
-/** The state, a word for it, and the banner. */
+/** How far the page can be trusted: its state, a word for that, and the banner's text. */
 function trust() {
   const { current, saved, judged_through, problem, expected, heard } = server.coverage;
   if (saved) return ["saved", "Saved", `This is a saved history${judged_through ? `, up to ${absolute(judged_through)}` : ""}. Nothing new is being judged.`];
@@ -85,7 +85,7 @@ function trust() {
   return expected ? ["stale", "Silent", "No node is being heard. New faults will not show here."] : ["waiting", "Waiting", ""];
 }
 
-function report(state, word, problem) {
+function showTrust(state, word, problem) {
   document.body.dataset.state = state;
   element("pulse").textContent = word;
   if (shown.at) element("pulse").dataset.tip = `Updated ${absolute(shown.at)}`;
@@ -121,7 +121,12 @@ element("tabs").append(...tabs.map(([name, { tab }]) => h("a", { href: linkTo(na
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
 showZone();
 element("theme").addEventListener("click", switchTheme);
-element("zone").addEventListener("click", () => (switchZone(), showZone(), hideTip(), refresh()));
+element("zone").addEventListener("click", () => {
+  switchZone();
+  showZone();
+  hideTip();
+  refresh();
+});
 element("skip").addEventListener("click", () => main.focus());
 element("search").addEventListener("submit", searchEverything);
 main.addEventListener("submit", applyForm);

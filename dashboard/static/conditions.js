@@ -18,4 +18,7 @@ export async function subsystems() {
 }
 
 /** Those which say that kernwatch could not see, not that anything is broken. */
-export const blindConditions = async () => Object.keys(await rows()).filter((name) => table[name].blind);
+export async function blindConditions() {
+  const known = await rows();
+  return Object.keys(known).filter((name) => known[name].blind);
+}

@@ -14,7 +14,7 @@ export function placeOf(event) {
   return event.count > event.members.length ? `${nodes} or more` : nodes;
 }
 
-export function todo({ status, synthetic, action }) {
+function todo({ status, synthetic, action }) {
   if (status === "resolved") return "Nothing: it is resolved";
   if (synthetic) return "Nothing: it is a drill";
   return status === "verifying" ? "Wait: it looks repaired" : (ACTIONS[action] ?? action);

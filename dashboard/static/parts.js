@@ -1,8 +1,8 @@
 // The pieces that several views share.
 
 import { h } from "./dom.js";
-import { jobLink, linkWith, nodeLink } from "./route.js";
-import { isJudging, server } from "./server.js";
+import { jobLink, linkTo, linkWith, nodeLink } from "./route.js";
+import { defaultUntil, isJudging, server } from "./server.js";
 import { absolute, ago, brief, exact } from "./times.js";
 import { capital, counted, jobName, number } from "./words.js";
 
@@ -14,6 +14,8 @@ export const chip = (text, kind = "") => h(`span.chip.${kind}`, text);
 export const mono = (text) => (text ? h("code", text) : h("span.faint", "–"));
 export const toNode = (name) => h("a", { href: nodeLink(name) }, name);
 export const toJob = (job) => h("a", { href: jobLink(job.id) }, jobName(job));
+export const toSerial = (serial, tip) =>
+  serial ? h("a", { href: linkTo("offenders", { serial }), "data-tip": tip }, mono(serial)) : mono();
 
 /** The server's sentences put commands and settings between backticks. */
 export const prose = (text = "") => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
@@ -52,10 +54,10 @@ export const facts = (rows) =>
 export const stat = (title, figure, ...rest) => h("div.stat", h("span.badge", title), h("strong", figure), h("small", rest));
 
 /** `columns` maps each title to what its cell shows for an item. On a phone, each row becomes a block. */
-export function table(items, keyOf, columns) {
+export function table(items, idOf, columns) {
   const head = h("tr", Object.keys(columns).map((title) => h("th", { scope: "col" }, title)));
   const cells = (item) => Object.entries(columns).map(([title, cell]) => h("td", { "data-title": title }, cell(item)));
-  return h("table", h("thead", head), h("tbody", items.map((item) => h("tr", { "data-key": keyOf(item) }, cells(item)))));
+  return h("table", h("thead", head), h("tbody", items.map((item) => h("tr", { "data-key": idOf(item) }, cells(item)))));
 }
 
 /** Links that are one stop for Tab, however many they are. Each needs `tabindex: -1`. */
@@ -70,6 +72,12 @@ export function switcher(label, parameter, choices, chosen, others = {}) {
     return h("a", { href, "data-key": value, "aria-current": value === String(chosen) && "true" }, text);
   };
   return h("div.switcher", { role: "group", "aria-label": label }, Object.entries(choices).map(choice));
+}
+
+/** For a question that by default covers a week, or the whole of a saved history. */
+export function sinceSwitcher(since, mostDays) {
+  const choices = { "1 day ago": "24 h", "": defaultUntil() ? "All" : "7 d", [`${mostDays} days ago`]: `${mostDays} d` };
+  return switcher("Period", "since", choices, since, { until: null });
 }
 
 export const pager = (summary, ...links) =>

@@ -12,7 +12,7 @@ history.scrollRestoration = "manual";
 const scrollers = () => [...main.querySelectorAll(".rows, .racks")];
 
 /** Call it while the old view is still there. It returns what to call once the new one is. */
-export function leave(isNewPage) {
+export function savePlace(isNewPage) {
   const focused = main.contains(document.activeElement) && document.activeElement;
   const paged = focused && focused.closest(".pager")?.closest(".card");
   places.set(entry, { top: scrollY, inner: scrollers().map((each) => each.scrollTop), focus: focused && keyOf(focused) });
@@ -22,7 +22,7 @@ export function leave(isNewPage) {
   return () => {
     if (places.has(entry)) restore(places.get(entry));
     else if (isNewPage && !isFirst) restore({ top: 0, inner: [] });
-    else if (paged) startOf(paged);
+    else if (paged) scrollToCard(paged);
   };
 }
 
@@ -32,7 +32,7 @@ function restore({ top, inner, focus }) {
   scrollTo(0, top);
 }
 
-function startOf(card) {
+function scrollToCard(card) {
   for (const each of scrollers()) if (card.contains(each)) each.scrollTop = 0;
   if (card.offsetTop < innerHeight / 2) scrollTo(0, 0);
   else card.scrollIntoView();

@@ -17,6 +17,7 @@ export function currentRoute() {
 }
 
 export const linkTo = (view, parameters = {}) => `#/${view}${queryOf(parameters)}`;
+// Not through `linkTo`, which is slower: the fleet's map makes thousands of these.
 export const nodeLink = (name) => `#/node?name=${encodeURIComponent(name)}`;
 export const incidentLink = (id) => linkTo("incident", { id });
 export const jobLink = (id) => linkTo("job", { id });

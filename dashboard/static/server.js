@@ -14,4 +14,4 @@ export async function askServer() {
 export const isJudging = () => server.ready && server.coverage.current;
 
 /** Where a period ends unless the reader says: now, or at the end of a saved history. */
-export const latest = () => (server.coverage.saved ? server.coverage.judged_through : null);
+export const defaultUntil = () => (server.coverage.saved ? server.coverage.judged_through : null);

@@ -9,6 +9,7 @@ import { counted, inOrder, number } from "./words.js";
 const NAMED_UP_TO = 24; // so few tiles have room for their names
 const NUMBERED_UP_TO = 96; // and these for the number that ends them
 const DENSE_FROM = 600;
+const WIDE_ABOVE = 96; // a group with more tiles takes a whole row
 
 export const CAPTIONS = { named: (name) => name, numbered: (name) => name.split(".")[0].match(/\d{1,4}$|.{0,3}$/)[0] };
 const LEGEND = {
@@ -21,6 +22,7 @@ const LEGEND = {
   unseen: "Unknown",
 };
 
+export const isUnheard = (node) => Boolean(node.presence) && !node.unjudged;
 export const isKnown = (node) => !node.presence && isJudging();
 export const hasFault = (node) => node.health === "warning" || node.health === "fatal";
 export const isHealthy = (node) => isKnown(node) && !hasFault(node);
@@ -28,14 +30,20 @@ export const isHealthy = (node) => isKnown(node) && !hasFault(node);
 /** Why nothing is known of a node now, if that is so. */
 export function absenceOf(node) {
   if (node.presence === "left") return "Its shipper was stopped";
-  if (node.presence && !node.unjudged) return "Not heard from";
+  if (isUnheard(node)) return "Not heard from";
   return !isKnown(node) && "Heard, but not being judged";
 }
 
 /** Each group has `nodes`, and `shown`: those of them to draw. Its count is of all. */
 export function tileMap(groups, label, total) {
-  const size = total <= NAMED_UP_TO ? "named" : total <= NUMBERED_UP_TO ? "numbered" : total < DENSE_FROM ? "" : "dense";
+  const size = tileSize(total);
   return h(`div.racks.${size}`, arrowGroup("Nodes"), groups.map((group) => rack(group, label, CAPTIONS[size])));
+}
+
+function tileSize(total) {
+  if (total <= NAMED_UP_TO) return "named";
+  if (total <= NUMBERED_UP_TO) return "numbered";
+  return total < DENSE_FROM ? "" : "dense";
 }
 
 export function healthOf(nodes) {
@@ -46,7 +54,7 @@ export function healthOf(nodes) {
 
 function rack({ name, nodes, shown }, label, caption) {
   return h(
-    `div.rack.${name === null || shown.length > 96 ? "wide" : ""}`,
+    `div.rack.${name === null || shown.length > WIDE_ABOVE ? "wide" : ""}`,
     { "data-key": name, "data-section": true },
     h("h3", h("span", name ?? `No ${label} label`), h("small", healthOf(nodes))),
     tiles(shown, caption),

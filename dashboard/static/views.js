@@ -15,7 +15,8 @@ import { search } from "./views/search.js";
 import { unusual } from "./views/unusual.js";
 import { job, why } from "./views/why.js";
 
-// `subject` names the parameter that makes it another page. Those that end in * may be repeated.
+// `under` is the tab that is lit for a view with none of its own. `subject` is the parameter that makes it another
+// page. In `takes`, those that end in * may be repeated.
 const TABLE = {
   fleet: { draw: fleet, tab: "Fleet", takes: "group hours show find offset" },
   node: { draw: node, under: "fleet", subject: "name", takes: "name hours until port offset" },
@@ -41,13 +42,13 @@ const TABLE = {
 export const VIEWS = new Map(Object.entries(TABLE));
 
 /** The parameters that a view can use, and the others as `name=value`. Of a repeated one, the last counts. */
-export function sortParameters({ takes }, parameters) {
-  const [used, ignored] = [{}, []];
+export function splitParameters({ takes }, parameters) {
+  const [known, used, ignored] = [takes.split(" "), {}, []];
   for (const [name, value] of Object.entries(parameters)) {
     const values = [value].flat();
-    if (takes.split(" ").includes(`${name}*`)) used[name] = value;
+    if (known.includes(`${name}*`)) used[name] = value;
     else {
-      if (takes.split(" ").includes(name)) used[name] = values.pop();
+      if (known.includes(name)) used[name] = values.pop();
       ignored.push(...values.map((each) => `${name}=${each}`));
     }
   }

@@ -21,7 +21,8 @@ export const ACTIONS = {
 };
 
 export const codeName = (code) => `${code >= 10000 ? "SXid" : "Xid"} ${code}`;
-export const portName = (port) => joined(port.ib_device && `${port.ib_device}:${port.port ?? 1}`, port.interface) || port.pci;
+export const adapterName = ({ ib_device, port }) => ib_device && `${ib_device}:${port ?? 1}`;
+export const portName = (port) => joined(adapterName(port), port.interface) || port.pci;
 export const jobName = ({ id, namespace, name }) => (name ? [namespace, name].filter(Boolean).join("/") : id);
 
 /** Nodes choose their own names, so one must stay a single word when it is pasted into a shell. */

@@ -171,6 +171,20 @@ def test_it_says_when_it_is_stale_and_recovers(page, serve):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+def test_the_banner_says_whose_fault_it_is(browser, serve):
+    page = browser.new_page()  # the usual one fails a test on any fault of the page
+    visit(page, serve())
+    for answer, words in [
+        ({"status": 503, "json": {"error": "the disk is full."}}, "The server says: the disk is full."),
+        ({"status": 502, "body": "<h1>Bad Gateway</h1>"}, "answer cannot be read (status 502)"),
+        ({"json": {}}, "This page has a fault (TypeError"),
+    ]:
+        page.route("**/api/v1/nodes*", lambda route, _, answer=answer: route.fulfill(**answer))
+        next_refresh(page)
+        expect(page.get_by_role("alert")).to_contain_text(words)
+    page.close()
+
+
 def test_the_keyboard_alone_finds_and_opens_a_node(page, serve):
     site = serve()
     site.labels = {"a1": {"rack": "r1"}, "b1": {"rack": "r1"}, "b2": {"rack": "r2"}, "b3": {"rack": "r2"}}

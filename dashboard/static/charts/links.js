@@ -5,7 +5,7 @@ import { arrowGroup, badge, pageOf, table } from "../parts.js";
 import { linkTo } from "../route.js";
 import { MINUTE, absolute, duration, exact, ms } from "../times.js";
 import { counted, joined, portName } from "../words.js";
-import { hatching, showing, timeAxis } from "./period.js";
+import { hatching, periodParameters, timeAxis } from "./period.js";
 import { canvas } from "./plots.js";
 
 const SLICES = 24;
@@ -17,7 +17,7 @@ export function portStatus(port) {
   return badge(state ?? "idle", text ?? "Unknown");
 }
 
-const zoomLink = (port, end, length) => linkTo("node", { name: port.node, port: portName(port), ...showing(end, length) });
+const zoomLink = (port, end, length) => linkTo("node", { name: port.node, port: portName(port), ...periodParameters(end, length) });
 
 export function linkTraces(links, period, unheard) {
   const row = (link) =>
@@ -41,8 +41,8 @@ function trace({ port, changes, drops, cut }, period, unheard) {
     if (change.drops && ms(change.time) >= period.start) paths.drop += `M${from} 0V100`;
   });
   const shapes = Object.entries(paths).map(([state, d]) => d && h(`path.${state}`, { d }));
-  const left = cut && h("span.unheard", { style: period.box(null, changes[0].time), "data-tip": "Too many changes to draw\nGo earlier to see these" });
-  return h("div.track", canvas(counted(drops, "drop"), shapes), hatching(period, unheard), left, slices({ port, changes }, period));
+  const leftOut = cut && h("span.unheard", { style: period.box(null, changes[0].time), "data-tip": "Too many changes to draw\nGo earlier to see these" });
+  return h("div.track", canvas(counted(drops, "drop"), shapes), hatching(period, unheard), leftOut, slices({ port, changes }, period));
 }
 
 /** A link over each part of the trace in which the port dropped, to zoom in on it. */
@@ -58,7 +58,10 @@ function slices(link, period) {
   });
 }
 
-/** Each time that a port was down in the period. `end` is null if it did not come back, and `start` if no poll saw it down. */
+/**
+ * Each time that a port was down in the period. `end` is null if it did not come back, and equals `start` if no poll
+ * saw it down.
+ */
 function outages({ port, changes }, period) {
   const found = [];
   for (const { time, up, drops } of port.status === "unused" ? [] : changes) {

@@ -30,20 +30,20 @@ export class Period {
 }
 
 /** The parameters of a view that shows `length` up to `end`. One that reaches the present follows it. */
-export function showing(end, length) {
+export function periodParameters(end, length) {
   const hours = +(Math.min(LONGEST, Math.max(SHORTEST, length)) / HOUR).toPrecision(4);
   return { hours, until: end < now() - 1000 ? iso(end) : null, offset: null };
 }
 
-export const periods = (hours) => switcher("Period", "hours", CHOICES, hours, { until: null });
+export const hoursSwitcher = (hours) => switcher("Period", "hours", CHOICES, hours, { until: null });
 
 export function zoomTools({ end, length }, isPast) {
   return h(
     "div.wrap",
-    button("Earlier", linkWith(showing(end - length / 2, length))),
-    button("Later", isPast && linkWith(showing(end + length / 2, length))),
-    button("Zoom in", length > 1.1 * SHORTEST && linkWith(showing(isPast ? end - length / 3 : now(), length / 3))),
-    button("Zoom out", linkWith(showing(end + length, length * 3))),
+    button("Earlier", linkWith(periodParameters(end - length / 2, length))),
+    button("Later", isPast && linkWith(periodParameters(end + length / 2, length))),
+    button("Zoom in", length > 1.1 * SHORTEST && linkWith(periodParameters(isPast ? end - length / 3 : now(), length / 3))),
+    button("Zoom out", linkWith(periodParameters(end + length, length * 3))),
   );
 }
 

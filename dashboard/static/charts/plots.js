@@ -34,6 +34,9 @@ export function barChart(label, period, bars, unheard = []) {
   return plot(top, h("div.area", arrowGroup(label), hatching(period, unheard), bars.filter(total).map(column)), period);
 }
 
+/** Each point is [its end in Unix seconds, its length in seconds, the mean rate, the peak rate]. */
+export const highestPeak = (points = []) => Math.max(0, ...points.map(([, , , peak]) => peak));
+
 /** One counter of one port, drawn at its peaks. */
 export function rateChart(points, period, highest, unheard) {
   const top = ceiling(highest);
@@ -44,14 +47,15 @@ export function rateChart(points, period, highest, unheard) {
     if (start - last > seconds / 2) path += `V100H${period.at(start * 1000)}`; // nothing moved in between
     path += `V${(100 * (1 - peak / top)).toFixed(1)}H${period.at(end * 1000)}`;
     last = end;
-    const column = Math.min(HOVER_COLUMNS - 1, Math.floor((period.at((start + end) * 500) * HOVER_COLUMNS) / 100));
+    const middle = period.at(((start + end) / 2) * 1000);
+    const column = Math.min(HOVER_COLUMNS - 1, Math.floor((middle * HOVER_COLUMNS) / 100));
     if (!(peaks.get(column)?.peak >= peak)) peaks.set(column, { start, peak });
   }
   const width = 100 / HOVER_COLUMNS;
   const hovers = [...peaks].map(([column, { start, peak }]) =>
     h("span.hover", { style: `left: ${column * width}%; width: ${width}%`, "data-tip": `${compact(peak)}/s\n${brief(start * 1000)}` }),
   );
-  const label = `Up to ${compact(Math.max(...points.map((point) => point[3])))} a second`;
+  const label = `Up to ${compact(highestPeak(points))} a second`;
   return plot(top, h("div.area", canvas(label, h("path.line", { d: `${path}V100` })), hatching(period, unheard), hovers), period);
 }
 

@@ -5,7 +5,7 @@ import { arrowGroup } from "../parts.js";
 import { incidentLink, jobLink, linkWith } from "../route.js";
 import { HOUR, absolute, duration, ms } from "../times.js";
 import { jobName } from "../words.js";
-import { hatching, showing, timeAxis } from "./period.js";
+import { hatching, periodParameters, timeAxis } from "./period.js";
 
 /** `faults` maps each subsystem's name to its incidents. */
 export function story({ boots, jobs, unheard }, faults, period) {
@@ -28,7 +28,7 @@ export function story({ boots, jobs, unheard }, faults, period) {
 }
 
 function bootBar({ boot, started, last_heard }) {
-  const href = linkWith(showing(ms(started ?? last_heard) + HOUR / 2, HOUR));
+  const href = linkWith(periodParameters(ms(started ?? last_heard) + HOUR / 2, HOUR));
   return { key: boot, tone: "boot", since: started, until: last_heard, text: `Boot ${boot.slice(0, 8)}`, href };
 }
 

@@ -1,13 +1,13 @@
 // What kernwatch can see, and what it cannot.
 
 import { get } from "../api.js";
+import { blindConditions } from "../conditions.js";
 import { h } from "../dom.js";
 import { incidentRows } from "../incident_parts.js";
-import { blindConditions } from "../conditions.js";
 import { allClear, card, chip, commands, cutNotice, heading, pageOf, prose, stat, table, toNode } from "../parts.js";
 import { linkTo } from "../route.js";
 import { isJudging, server } from "../server.js";
-import { absenceOf } from "../tiles.js";
+import { absenceOf, isUnheard } from "../tiles.js";
 import { absolute, ago } from "../times.js";
 import { inOrder, number } from "../words.js";
 
@@ -17,7 +17,7 @@ export async function coverage({ offset = 0 }) {
   const blind = { condition: await blindConditions(), status: "unresolved", order: "worst" };
   const [{ groups }, gaps] = await Promise.all([get("nodes"), get("incidents", { ...blind, fold: true })]);
   const { expected, heard, judged, judged_through, problem } = server.coverage;
-  const unheard = groups.flatMap(({ name, nodes }) => nodes.filter((node) => node.presence && !node.unjudged).map((node) => ({ ...node, rack: name })));
+  const unheard = groups.flatMap(({ name, nodes }) => nodes.filter(isUnheard).map((node) => ({ ...node, rack: name })));
   const [shown, footer] = pageOf(unheard.sort((a, b) => inOrder(a.name, b.name)), offset, "node", NODES_A_PAGE);
   const columns = { Node: (node) => h("div.wrap", toNode(node.name), node.maintenance && chip("Maintenance")), Rack: (node) => node.rack, Why: absenceOf };
   const tone = !isJudging() ? "warning" : expected && judged === expected ? "ok" : "unseen";

@@ -1,14 +1,14 @@
 // The fleet at a glance.
 
 import { get, orRefusal } from "../api.js";
-import { Period, periods } from "../charts/period.js";
+import { Period, hoursSwitcher } from "../charts/period.js";
 import { barChart } from "../charts/plots.js";
 import { h } from "../dom.js";
 import { field, filters, select } from "../forms.js";
 import { incidentRows } from "../incident_parts.js";
 import { allClear, badge, card, chip, cutNotice, empty, heading, pager, refusal } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
-import { isJudging, latest } from "../server.js";
+import { isJudging, defaultUntil } from "../server.js";
 import { hasFault, isHealthy, isKnown, legend, tileMap } from "../tiles.js";
 import { HOUR, brief, iso, ms, now } from "../times.js";
 import { counted, inOrder, number } from "../words.js";
@@ -18,7 +18,7 @@ const TILES_A_PAGE = 2048;
 const SEVERITIES = ["fatal", "warning", "info"];
 const UNRESOLVED = { status: "unresolved", order: "worst" };
 
-const SHOWS = new Map([
+const STATE_TESTS = new Map([
   ["ok", isHealthy],
   ["fatal", (node) => node.health === "fatal"],
   ["warning", (node) => node.health === "warning"],
@@ -29,7 +29,7 @@ export async function fleet({ group = "rack", hours = 24, show, find = "", offse
   const [overview, open, buckets, found] = await Promise.all([
     get("nodes", { group }),
     get("incidents", { ...UNRESOLVED, fold: true, limit: INCIDENTS_SHOWN }),
-    get("timeline", { hours, until: latest(), fold: true }),
+    get("timeline", { hours, until: defaultUntil(), fold: true }),
     find && get("search", { q: find }).catch(orRefusal),
   ]);
   const nodes = overview.groups.flatMap((each) => each.nodes);
@@ -67,7 +67,7 @@ function verdict(nodes, open) {
 
 function stats(nodes, show) {
   const titles = { ok: "Healthy", fatal: "Fatal", warning: "Warning", unseen: "Unknown" };
-  return [...SHOWS].map(([state, test]) => {
+  return [...STATE_TESTS].map(([state, test]) => {
     const some = nodes.filter(test);
     const waiting = some.filter((node) => node.health === state && !needsAttention(node)).length;
     const rest = state === "ok" ? ` of ${counted(nodes.length, "node")}` : `${some.length === 1 ? " node" : " nodes"}${waiting ? `, ${number(waiting)} with nothing to do` : ""}`;
@@ -84,7 +84,7 @@ function stats(nodes, show) {
 function matcher(show, find, found) {
   const names = new Set(found.nodes);
   const isFound = (node, group) => !find || names.has(node.name) || group.name?.toLowerCase().includes(find.toLowerCase());
-  return (node, group) => (SHOWS.get(show)?.(node) ?? true) && isFound(node, group);
+  return (node, group) => (STATE_TESTS.get(show)?.(node) ?? true) && isFound(node, group);
 }
 
 function nodeMap(all, label, wanted, offset) {
@@ -102,9 +102,14 @@ function nodeMap(all, label, wanted, offset) {
   return [tileMap(pages[at], label, total), pager(`Page ${at + 1} of ${pages.length}, worst first`, ["Previous", to(at - 1)], ["Next", to(at + 1)])];
 }
 
+/** Higher is worse: unknown, then faults with nothing to do, then those that need attention. */
+function trouble(node) {
+  if (!hasFault(node)) return isKnown(node) ? 0 : 1;
+  return (needsAttention(node) ? 4 : 2) + (node.health === "fatal" ? 1 : 0);
+}
+
 /** More tiles than a screen holds come in pages, so that no trouble lies out of sight below sound racks. */
 function worstFirst(groups) {
-  const trouble = (node) => (hasFault(node) ? (node.health === "fatal" ? 3 : 2) + 2 * needsAttention(node) : +!isKnown(node));
   const pieces = groups.flatMap((group) => {
     const shown = group.shown.sort((a, b) => trouble(b) - trouble(a));
     return Array.from({ length: Math.ceil(shown.length / TILES_A_PAGE) }, () => ({ ...group, shown: shown.splice(0, TILES_A_PAGE) }));
@@ -132,8 +137,8 @@ function timeline(buckets, hours) {
     return { since, until, tip, parts, href: linkTo("incidents", { since, until, began: true }) };
   };
   const totals = SEVERITIES.map((severity) => badge(severity, `${number(buckets.reduce((sum, bucket) => sum + bucket[severity], 0))} ${severity}`));
-  const period = new Period(buckets[0].start, Math.max(ms(latest() ?? now()), ms(buckets.at(-1).start) + step));
-  return card("Timeline", [h("div.legend", totals), periods(hours)], h("div.pad", barChart("Incidents opened", period, buckets.map(bar))));
+  const period = new Period(buckets[0].start, Math.max(ms(defaultUntil() ?? now()), ms(buckets.at(-1).start) + step));
+  return card("Timeline", [h("div.legend", totals), hoursSwitcher(hours)], h("div.pad", barChart("Incidents opened", period, buckets.map(bar))));
 }
 
 function openIncidents({ incidents, total }) {

@@ -6,11 +6,11 @@ import { Period } from "../charts/period.js";
 import { describe } from "../conditions.js";
 import { h } from "../dom.js";
 import { advice, flags, incidentRows, isFleet, placeOf, statusChip } from "../incident_parts.js";
-import { badge, card, chip, commands, facts, heading, labelChips, logLines, mono, pageOf, prose, toJob, toNode, when } from "../parts.js";
+import { badge, card, chip, commands, facts, heading, labelChips, logLines, mono, pageOf, prose, toJob, toNode, toSerial, when } from "../parts.js";
 import { incidentLink, linkTo, nodeLink } from "../route.js";
-import { latest } from "../server.js";
+import { defaultUntil } from "../server.js";
 import { HOUR, MINUTE, absolute, ago, duration, iso, ms, now } from "../times.js";
-import { ACTIONS, capital, codeName, counted, inOrder, joined, number, portName, quoted } from "../words.js";
+import { ACTIONS, adapterName, capital, codeName, counted, inOrder, joined, number, portName, quoted } from "../words.js";
 
 const MEMBERS_A_PAGE = 300;
 const ORDERS = { ack: "Acknowledged", resolve: "Resolved", forget: "Node retired", maintenance: "Put in maintenance" };
@@ -50,7 +50,7 @@ export async function incident({ id = "none", offset = 0 }) {
 /** The port's ups and downs, from before the incident began until it ended. */
 async function linkCard({ condition, node, device, status, first_seen, time }, offset) {
   if (!first_seen || (await describe(condition))?.subsystem !== "Link") return null;
-  const until = status === "resolved" ? iso(ms(time) + MINUTE) : latest();
+  const until = status === "resolved" ? iso(ms(time) + MINUTE) : defaultUntil();
   const hours = Math.min(24 * 366, Math.ceil((1.2 * (ms(until ?? now()) - ms(first_seen))) / HOUR) || 1);
   const about = await get("node", { name: node, hours, until }).catch(orRefusal);
   const name = ["pci", "interface", "ib_device"].find((each) => device[each]);
@@ -116,7 +116,7 @@ function actions(event) {
 function details(event, lastSeen) {
   const { device, labels } = event;
   const code = (text) => text && mono(text);
-  const linked = (text, view, parameters) => text && h("a", { href: linkTo(view, parameters) }, mono(text));
+  const toDomain = (name) => h("a", { href: linkTo("fleet", { group: "nvlink_domain", find: name }) }, mono(name));
   return facts([
     ["Node", !isFleet(event) && toNode(event.node)],
     ["Labels", Object.keys(labels).length && h("div.wrap", labelChips(labels))],
@@ -124,12 +124,12 @@ function details(event, lastSeen) {
     ["Condition", code(event.condition)],
     ["Part", code(device.name)],
     ["GPU", [device.index, device.model].filter((part) => part !== undefined).join(" · ")],
-    ["Serial", linked(device.serial, "offenders", { serial: device.serial })],
+    ["Serial", device.serial && toSerial(device.serial)],
     ["UUID", code(device.uuid)],
     ["PCI address", code(device.pci)],
-    ["Adapter", code(device.ib_device && `${device.ib_device}:${device.port ?? 1}`)],
+    ["Adapter", code(adapterName(device))],
     ["Interface", code(device.interface)],
-    ["NVLink domain", linked(event.nvlink_domain, "fleet", { group: "nvlink_domain", find: event.nvlink_domain })],
+    ["NVLink domain", event.nvlink_domain && toDomain(event.nvlink_domain)],
     ["Driver", code(event.driver)],
     ["Kernel", code(event.kernel)],
     // An event is sent only when a count reaches a power of ten.

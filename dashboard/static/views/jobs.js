@@ -13,9 +13,15 @@ const JOBS_A_PAGE = 50;
 export async function jobs({ q, node, since, offset = 0 }) {
   const page = await get("jobs", { q, node, since, offset, limit: JOBS_A_PAGE }).catch(orRefusal);
   const form = filters(field("q", "Search", q, "Id, pod or user"), field("node", "Node", node), timeField("since", "Since", since, "Since: 2 days ago"));
-  const none = q || node || since ? empty("No job matches") : empty("No job has been seen", "Shippers report the Slurm jobs and Kubernetes pods on their nodes.");
-  const body = page.refusal ? refusal(page.refusal) : page.total ? [jobTable(page.jobs), offsetPager(offset, page.jobs.length, page.total, "job", JOBS_A_PAGE)] : none;
+  const body = results(page, offset, Boolean(q || node || since));
   return { title: "Jobs", body: [heading("Jobs", "Open one to see what ended it."), h("section.card", h("header", form), body)] };
+}
+
+function results(page, offset, isFiltered) {
+  if (page.refusal) return refusal(page.refusal);
+  if (page.total) return [jobTable(page.jobs), offsetPager(offset, page.jobs.length, page.total, "job", JOBS_A_PAGE)];
+  if (isFiltered) return empty("No job matches");
+  return empty("No job has been seen", "Shippers report the Slurm jobs and Kubernetes pods on their nodes.");
 }
 
 export const jobTable = (all) =>

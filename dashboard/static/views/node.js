@@ -2,29 +2,29 @@
 
 import { get } from "../api.js";
 import { dropList, linkTraces } from "../charts/links.js";
-import { Period, periodText, periods, zoomTools } from "../charts/period.js";
+import { Period, periodText, hoursSwitcher, zoomTools } from "../charts/period.js";
 import { story } from "../charts/story.js";
 import { subsystems } from "../conditions.js";
 import { h } from "../dom.js";
 import { filters, select, timeField } from "../forms.js";
 import { incidentRows, incidentTable } from "../incident_parts.js";
-import { allClear, badge, card, commands, cutNotice, empty, facts, heading, labelChips, mono, notice, table, when } from "../parts.js";
+import { allClear, badge, card, commands, cutNotice, empty, facts, heading, labelChips, mono, notice, table, toSerial, when } from "../parts.js";
 import { incidentLink, linkTo } from "../route.js";
-import { latest } from "../server.js";
-import { absenceOf, isKnown } from "../tiles.js";
+import { defaultUntil } from "../server.js";
+import { absenceOf, isKnown, isUnheard } from "../tiles.js";
 import { absolute, ago, duration } from "../times.js";
-import { codeName, counted, joined, portName, quoted } from "../words.js";
+import { capital, codeName, counted, joined, portName, quoted } from "../words.js";
 
 const OPEN_SHOWN = 100;
-const DRAWN = 200;
+const INCIDENTS_DRAWN = 200;
 const HISTORY_SHOWN = 10;
 
 export async function node({ name: asked = "none", hours = 24, until, port, offset = 0 }) {
-  const about = await get("node", { name: asked, hours, until: until ?? latest() });
+  const about = await get("node", { name: asked, hours, until: until ?? defaultUntil() });
   const { name } = about.state;
   const [open, during, past, kinds] = await Promise.all([
     get("incidents", { node: name, status: "unresolved", order: "worst", limit: OPEN_SHOWN }),
-    get("incidents", { node: name, since: about.since, until: about.until, order: "worst", limit: DRAWN }),
+    get("incidents", { node: name, since: about.since, until: about.until, order: "worst", limit: INCIDENTS_DRAWN }),
     get("incidents", { node: name, limit: HISTORY_SHOWN }),
     subsystems(),
   ]);
@@ -32,7 +32,7 @@ export async function node({ name: asked = "none", hours = 24, until, port, offs
   const faults = Map.groupBy(during.incidents, ({ condition }) => kinds[condition.split(".")[0]] ?? "Other");
   const timeline = card(
     "Timeline",
-    [zoomTools(period, Boolean(until)), periods(until ? null : hours)],
+    [zoomTools(period, Boolean(until)), hoursSwitcher(until ? null : hours)],
     story(about, faults, period),
     cutNotice(during.incidents.length, during.total, "incident", linkTo("incidents", { node: name, since: about.since, until: about.until, unfold: 1 })),
     cutNotice(about.jobs.length, about.jobs_total, "job", linkTo("jobs", { node: name })),
@@ -51,7 +51,7 @@ export async function node({ name: asked = "none", hours = 24, until, port, offs
           timeline,
           linkCards(about, period, { hours, until, port, offset }),
           card("GPUs", null, gpus(about, open.incidents)),
-          card("History", null, history(past, name)),
+          card("History", null, pastIncidents(past, name)),
         ),
       ),
     ],
@@ -63,7 +63,7 @@ function states({ state, last_heard }) {
   const since = last_heard ? `, last heard ${ago(last_heard)}` : "";
   const fault = joined(state.health, state.verifying && "looks repaired", state.drill && "a drill");
   return [
-    state.health ? badge(state.health, fault[0].toUpperCase() + fault.slice(1)) : !absence && badge("ok", "Healthy"),
+    state.health ? badge(state.health, capital(fault)) : !absence && badge("ok", "Healthy"),
     absence && badge("unseen", last_heard ? `${absence}${state.unjudged ? "" : since}` : "Never heard"),
   ];
 }
@@ -101,11 +101,11 @@ function gpus({ gpus: all, state }, open) {
     State: health,
     Model: (gpu) => gpu.model ?? mono(),
     "PCI address": (gpu) => mono(gpu.pci),
-    Serial: (gpu) => (gpu.serial ? h("a", { href: linkTo("offenders", { serial: gpu.serial }), "data-tip": gpu.uuid }, mono(gpu.serial)) : mono()),
+    Serial: (gpu) => toSerial(gpu.serial, gpu.uuid),
   });
 }
 
-function history({ incidents, total }, name) {
+function pastIncidents({ incidents, total }, name) {
   if (!total) return empty("No incidents on record");
   return [incidentTable(incidents, { withNode: false }), cutNotice(incidents.length, total, "incident", linkTo("incidents", { node: name, unfold: 1 }))];
 }
@@ -126,6 +126,6 @@ function actions({ state, maintenance }) {
   return commands([
     maintenance ? ["End its maintenance", `maintenance ${node} --end`] : ["Start work on it", `maintenance ${node} --for 2h`],
     ["Stop its pages for a while", `mute ${node} --for 2h`],
-    state.presence && !state.unjudged && ["Retire it", `forget ${quoted(state.name)}`],
+    isUnheard(state) && ["Retire it", `forget ${quoted(state.name)}`],
   ]);
 }

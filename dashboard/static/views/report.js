@@ -5,9 +5,8 @@ import { Period, periodText } from "../charts/period.js";
 import { barChart, meter } from "../charts/plots.js";
 import { h } from "../dom.js";
 import { field, filters, timeField } from "../forms.js";
-import { badge, card, cutNotice, empty, heading, notice, prose, refusal, stat, switcher, table, toNode } from "../parts.js";
+import { badge, card, cutNotice, empty, heading, notice, prose, refusal, sinceSwitcher, stat, table, toNode } from "../parts.js";
 import { linkTo } from "../route.js";
-import { latest } from "../server.js";
 import { DAY, HOUR, duration, iso, ms } from "../times.js";
 import { capital, codeName, compact, counted, joined, number } from "../words.js";
 
@@ -17,7 +16,7 @@ export async function report({ since = "", until, job_nodes }) {
   const asked = { since, until, job_nodes };
   const answer = await getSlow("report", asked).catch(orRefusal);
   const download = (format) => h("a.button", { href: apiLink(`report.${format}`, asked), download: `kernwatch-report.${format}` }, format.toUpperCase());
-  const tools = [filters(timeField("since", "Since", since), timeField("until", "Until", until)), switcher("Period", "since", { "1 day ago": "24 h", "": latest() ? "All" : "7 d", "30 days ago": "30 d" }, since, { until: null })];
+  const tools = [filters(timeField("since", "Since", since), timeField("until", "Until", until)), sinceSwitcher(since, 30)];
   if (answer.refusal) return { title: "Report", body: [heading("Report", null, tools), h("section.card", refusal(answer.refusal))] };
   const period = new Period(answer.since, answer.until);
   const seen = answer.current.node_days > 0 || answer.current.incidents > 0;

@@ -2,13 +2,13 @@
 
 import { get, orRefusal } from "../api.js";
 import { portStatus } from "../charts/links.js";
-import { Period, periods } from "../charts/period.js";
-import { meter, rateChart } from "../charts/plots.js";
+import { Period, hoursSwitcher } from "../charts/period.js";
+import { highestPeak, meter, rateChart } from "../charts/plots.js";
 import { h } from "../dom.js";
 import { field, filters, select, timeField } from "../forms.js";
 import { age, allClear, badge, card, empty, heading, mono, offsetPager, pager, refusal, table, toNode } from "../parts.js";
 import { linkWith } from "../route.js";
-import { latest } from "../server.js";
+import { defaultUntil } from "../server.js";
 import { compact, counted, joined, number, portName } from "../words.js";
 
 const PORTS_A_PAGE = 25;
@@ -26,7 +26,7 @@ export async function roce({ node, hours = 6, until, counter, worst = FEW, nodes
     get("ports", { nodes, status, offset, limit: PORTS_A_PAGE }).catch(orRefusal),
   ]);
   const charted = node ?? anomalies.flatMap((anomaly) => anomaly.worst)[0]?.port.node ?? page.ports?.[0]?.node;
-  const period = { hours, until: until ?? latest() };
+  const period = { hours, until: until ?? defaultUntil() };
   const asked = charted && Promise.all([get("node", { name: charted, ...period }), get("rates", { node: charted, ...period })]);
   const answer = await asked?.catch(orRefusal);
   const moved = answer?.[1]?.flatMap((each) => Object.keys(each.counters)).sort() ?? [];
@@ -39,7 +39,7 @@ export async function roce({ node, hours = 6, until, counter, worst = FEW, nodes
     body: [
       heading("RoCE", "Congestion and reordering, from each adapter’s hardware counters."),
       h("div.widgets", anomalies.map((anomaly) => widget(anomaly, Number(worst)))),
-      card("Counters by interface", [chartFilters, periods(until ? null : hours)], charts(answer, counters)),
+      card("Counters by interface", [chartFilters, hoursSwitcher(until ? null : hours)], charts(answer, counters)),
       card("Ports", portFilters, ports(page, offset)),
     ],
   };
@@ -72,7 +72,7 @@ function charts(answer, counters) {
     return empty("Not heard in this period", `Nothing is known of the counters of ${state.name}.`, "unseen");
   }
   const section = (counter) => {
-    const peakOf = (each) => Math.max(0, ...(each.counters[counter] ?? []).map((point) => point[3]));
+    const peakOf = (each) => highestPeak(each.counters[counter]);
     const highest = Math.max(...series.map(peakOf));
     const figure = (each) => {
       const caption = h("figcaption", h("code", portName(each.port)), h("small", `peak ${compact(peakOf(each))}/s`));

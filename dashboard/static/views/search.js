@@ -3,7 +3,7 @@
 import { get, orRefusal } from "../api.js";
 import { h } from "../dom.js";
 import { incidentTable } from "../incident_parts.js";
-import { card, cutNotice, empty, heading, mono, table, toNode } from "../parts.js";
+import { card, cutNotice, empty, heading, mono, table, toNode, toSerial } from "../parts.js";
 import { linkTo, nodeLink } from "../route.js";
 import { inOrder } from "../words.js";
 import { jobTable } from "./jobs.js";
@@ -32,7 +32,7 @@ export async function search({ q }) {
 
 const gpuTable = (gpus) =>
   table(gpus, ({ node, pci }) => `${node} ${pci}`, {
-    Serial: ({ serial }) => (serial ? h("a", { href: linkTo("offenders", { serial }) }, mono(serial)) : mono()),
+    Serial: ({ serial }) => toSerial(serial),
     Node: ({ node }) => toNode(node),
     "PCI address": ({ pci }) => mono(pci),
   });

@@ -3,9 +3,8 @@
 import { getSlow, orRefusal } from "../api.js";
 import { h } from "../dom.js";
 import { filters, timeField } from "../forms.js";
-import { age, badge, chip, empty, heading, logLines, pager, refusal, switcher } from "../parts.js";
+import { age, badge, chip, empty, heading, logLines, pager, refusal, sinceSwitcher } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
-import { latest } from "../server.js";
 import { absolute } from "../times.js";
 import { counted, joined, number } from "../words.js";
 
@@ -18,7 +17,7 @@ export async function unusual({ since = "", limit = FEW }) {
   return {
     title: "Unusual lines",
     body: [
-      heading("Unusual lines", `No rule reads these, so they open no incident.${about ?? ""}`, filters(timeField("since", "Since", since)), switcher("Period", "since", { "1 day ago": "24 h", "": latest() ? "All" : "7 d", "14 days ago": "14 d" }, since)),
+      heading("Unusual lines", `No rule reads these, so they open no incident.${about ?? ""}`, filters(timeField("since", "Since", since)), sinceSwitcher(since, 14)),
       h("section.card", answer.refusal ? refusal(answer.refusal) : results(answer, Number(limit))),
     ],
   };
