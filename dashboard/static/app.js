@@ -48,7 +48,10 @@ async function pageFor(route) {
     if (!view) throw new Refused("there is no such page.");
     const [parameters, ignored] = splitParameters(view, route.parameters);
     const { title, body } = await view.draw(parameters);
-    return { title, body: [ignored.length > 0 && notice(`This page does not use ${ignored.join(", ")} from its address.`), body] };
+    return {
+      title,
+      body: [ignored.length > 0 && notice(`This page does not use ${ignored.join(", ")} from its address.`), body],
+    };
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     const hint = [prose(capital(error.message)), " ", h("a", { href: "#/" }, "Back to the fleet")];
@@ -69,20 +72,29 @@ function show(route, { title, body }) {
     element("search").q.value = route.view === "search" ? (route.parameters.q ?? "") : "";
     restorePlace();
   }
-  for (const tab of element("tabs").children) tab.ariaCurrent = tab.dataset.view === (view?.under ?? route.view) ? "page" : null;
+  for (const tab of element("tabs").children)
+    tab.ariaCurrent = tab.dataset.view === (view?.under ?? route.view) ? "page" : null;
   shown = { hash: route.hash, page, at: now() };
 }
 
 /** How far the page can be trusted: its state, a word for that, and the banner's text. */
 function trust() {
   const { current, saved, judged_through, problem, expected, heard } = server.coverage;
-  if (saved) return ["saved", "Saved", `This is a saved history${judged_through ? `, up to ${absolute(judged_through)}` : ""}. Nothing new is being judged.`];
-  if (!server.ready) return ["stale", "Stale", "The server is not receiving from the fleet, so this may be out of date."];
+  if (saved)
+    return [
+      "saved",
+      "Saved",
+      `This is a saved history${judged_through ? `, up to ${absolute(judged_through)}` : ""}. Nothing new is being judged.`,
+    ];
+  if (!server.ready)
+    return ["stale", "Stale", "The server is not receiving from the fleet, so this may be out of date."];
   // The server's sentence has its time in UTC.
   const inZone = problem?.replace(/([\d-]{10}) ([\d:]{8}) UTC/, (_, day, time) => absolute(`${day}T${time}Z`));
   if (!current) return ["stale", "Not judging", `${inZone} New faults will not show here.`];
   if (heard) return ["live", "Live", ""];
-  return expected ? ["stale", "Silent", "No node is being heard. New faults will not show here."] : ["waiting", "Waiting", ""];
+  return expected
+    ? ["stale", "Silent", "No node is being heard. New faults will not show here."]
+    : ["waiting", "Waiting", ""];
 }
 
 function showTrust(state, word, problem) {

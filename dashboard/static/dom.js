@@ -37,11 +37,13 @@ export function patch(live, fresh) {
 
 /** An element is only ever reused for the same thing: the same key, or else the same link or field. */
 export function keyOf(node) {
-  const key = node.getAttribute && (node.getAttribute("data-key") ?? node.getAttribute("href") ?? node.getAttribute("name"));
+  const key =
+    node.getAttribute && (node.getAttribute("data-key") ?? node.getAttribute("href") ?? node.getAttribute("name"));
   return `${node.nodeName} ${key ?? ""}`;
 }
 
-export const findByKey = (root, key) => [...root.querySelectorAll("a, input, select")].find((each) => keyOf(each) === key);
+export const findByKey = (root, key) =>
+  [...root.querySelectorAll("a, input, select")].find((each) => keyOf(each) === key);
 
 function patchChildren(live, fresh) {
   const spare = Map.groupBy(live.childNodes, keyOf);

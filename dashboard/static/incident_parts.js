@@ -40,20 +40,33 @@ function incidentRow(event, remark) {
     `a.row.${event.status === "open" && !event.synthetic ? "" : "calm"}`,
     { href: incidentLink(event.incident), tabindex: -1 },
     mark(event.severity),
-    h("div.stack", h("span.title", summaryOf(event)), h("small", h("b", placeOf(event)), advice), remark && h("small", remark)),
+    h(
+      "div.stack",
+      h("span.title", summaryOf(event)),
+      h("small", h("b", placeOf(event)), advice),
+      remark && h("small", remark),
+    ),
     h("div.stack.end", age(event.first_seen), flags(event)),
   );
 }
 
 /** `remarks` has a further line for each, if any. */
 export const incidentRows = (events, remarks = []) =>
-  h("div.rows", arrowGroup("Incidents"), events.map((event, index) => incidentRow(event, remarks[index])));
+  h(
+    "div.rows",
+    arrowGroup("Incidents"),
+    events.map((event, index) => incidentRow(event, remarks[index])),
+  );
 
 export const incidentTable = (events, { withNode = true } = {}) =>
   table(events, (event) => event.incident, {
     Severity: (event) => badge(event.severity),
     Incident: (event) =>
-      h("div.stack", h("a.title", { href: incidentLink(event.incident) }, summaryOf(event)), h("small", `${event.incident.slice(0, 8)} · ${event.condition}`)),
+      h(
+        "div.stack",
+        h("a.title", { href: incidentLink(event.incident) }, summaryOf(event)),
+        h("small", `${event.incident.slice(0, 8)} · ${event.condition}`),
+      ),
     ...(withNode && { Node: (event) => h("span.name", isFleet(event) ? placeOf(event) : toNode(event.node)) }),
     Action: (event) => h(`span.${needsAction(event) ? "" : "faint"}`, todo(event)),
     Status: (event) => h("div.wrap", statusChip(event), flags(event)),

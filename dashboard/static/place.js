@@ -15,7 +15,11 @@ const scrollers = () => [...main.querySelectorAll(".rows, .racks")];
 export function savePlace(isNewPage) {
   const focused = main.contains(document.activeElement) && document.activeElement;
   const paged = focused && focused.closest(".pager")?.closest(".card");
-  places.set(entry, { top: scrollY, inner: scrollers().map((each) => each.scrollTop), focus: focused && keyOf(focused) });
+  places.set(entry, {
+    top: scrollY,
+    inner: scrollers().map((each) => each.scrollTop),
+    focus: focused && keyOf(focused),
+  });
   const isFirst = !entry;
   entry = history.state ?? `${Date.now()} ${places.size}`;
   history.replaceState(entry, "");

@@ -37,7 +37,11 @@ export function absenceOf(node) {
 /** Each group has `nodes`, and `shown`: those of them to draw. Its count is of all. */
 export function tileMap(groups, label, total) {
   const size = tileSize(total);
-  return h(`div.racks.${size}`, arrowGroup("Nodes"), groups.map((group) => rack(group, label, CAPTIONS[size])));
+  return h(
+    `div.racks.${size}`,
+    arrowGroup("Nodes"),
+    groups.map((group) => rack(group, label, CAPTIONS[size])),
+  );
 }
 
 function tileSize(total) {
@@ -49,7 +53,9 @@ function tileSize(total) {
 export function healthOf(nodes) {
   const healthy = nodes.filter(isHealthy).length;
   if (!nodes.some(isKnown)) return `${number(nodes.length)} unknown`;
-  return healthy < nodes.length ? `${number(healthy)} of ${number(nodes.length)} healthy` : counted(nodes.length, "node");
+  return healthy < nodes.length
+    ? `${number(healthy)} of ${number(nodes.length)} healthy`
+    : counted(nodes.length, "node");
 }
 
 function rack({ name, nodes, shown }, label, caption) {
@@ -62,7 +68,10 @@ function rack({ name, nodes, shown }, label, caption) {
 }
 
 export const tiles = (nodes, caption) =>
-  h("div.tiles", nodes.toSorted((a, b) => inOrder(a.name, b.name)).map((node) => tile(node, caption)));
+  h(
+    "div.tiles",
+    nodes.toSorted((a, b) => inOrder(a.name, b.name)).map((node) => tile(node, caption)),
+  );
 
 /** Built by hand, since there are thousands. */
 function tile(node, caption) {
@@ -75,10 +84,15 @@ function tile(node, caption) {
   link.className = `tile ${state}${absence ? " dashed" : ""}${hasFault(node) && (verifying || drill) ? " pale" : ""}`;
   link.href = nodeLink(name);
   link.tabIndex = -1;
-  link.ariaLabel = [name, fault, absence, !fault && !absence && "Healthy", maintenance && "In maintenance"].filter(Boolean).join("\n");
+  link.ariaLabel = [name, fault, absence, !fault && !absence && "Healthy", maintenance && "In maintenance"]
+    .filter(Boolean)
+    .join("\n");
   if (caption) link.append(h("span", caption(name)));
   return link;
 }
 
 export const legend = () =>
-  h("footer.legend", Object.entries(LEGEND).map(([state, text]) => h("span", h(`span.swatch.${state}`), text)));
+  h(
+    "footer.legend",
+    Object.entries(LEGEND).map(([state, text]) => h("span", h(`span.swatch.${state}`), text)),
+  );

@@ -43,9 +43,15 @@ export const brief = (time) => exact(time).slice(0, -3);
 export const dayOf = (time) => exact(time).slice(0, 10);
 
 /** How far the zone's clocks are ahead of UTC. */
-export const zoneOffset = (time) => Date.parse(`${exact(time).replace(" ", "T")}Z`) - Math.floor(ms(time) / 1000) * 1000;
+export const zoneOffset = (time) =>
+  Date.parse(`${exact(time).replace(" ", "T")}Z`) - Math.floor(ms(time) / 1000) * 1000;
 
-const UNITS = [["d", DAY], ["h", HOUR], ["min", MINUTE], ["s", 1000]];
+const UNITS = [
+  ["d", DAY],
+  ["h", HOUR],
+  ["min", MINUTE],
+  ["s", 1000],
+];
 
 /** In two units, so that 1 h 59 min does not read as 1 h. */
 export function duration(length) {

@@ -17,14 +17,20 @@ export function portStatus(port) {
   return badge(state ?? "idle", text ?? "Unknown");
 }
 
-const zoomLink = (port, end, length) => linkTo("node", { name: port.node, port: portName(port), ...periodParameters(end, length) });
+const zoomLink = (port, end, length) =>
+  linkTo("node", { name: port.node, port: portName(port), ...periodParameters(end, length) });
 
 export function linkTraces(links, period, unheard) {
   const row = (link) =>
     h(
       "div.lane",
       { "data-section": true, "data-key": portName(link.port) },
-      h("div.lane-name", h("code", portName(link.port)), portStatus(link.port), h(`span.end.${link.drops ? "title" : "faint"}`, counted(link.drops, "drop"))),
+      h(
+        "div.lane-name",
+        h("code", portName(link.port)),
+        portStatus(link.port),
+        h(`span.end.${link.drops ? "title" : "faint"}`, counted(link.drops, "drop")),
+      ),
       trace(link, period, unheard),
     );
   return h("div.lanes.links", arrowGroup("Links; Enter zooms in"), links.map(row), h("div.lane", timeAxis(period)));
@@ -41,8 +47,19 @@ function trace({ port, changes, drops, cut }, period, unheard) {
     if (change.drops && ms(change.time) >= period.start) paths.drop += `M${from} 0V100`;
   });
   const shapes = Object.entries(paths).map(([state, d]) => d && h(`path.${state}`, { d }));
-  const leftOut = cut && h("span.unheard", { style: period.box(null, changes[0].time), "data-tip": "Too many changes to draw\nGo earlier to see these" });
-  return h("div.track", canvas(counted(drops, "drop"), shapes), hatching(period, unheard), leftOut, slices({ port, changes }, period));
+  const leftOut =
+    cut &&
+    h("span.unheard", {
+      style: period.box(null, changes[0].time),
+      "data-tip": "Too many changes to draw\nGo earlier to see these",
+    });
+  return h(
+    "div.track",
+    canvas(counted(drops, "drop"), shapes),
+    hatching(period, unheard),
+    leftOut,
+    slices({ port, changes }, period),
+  );
 }
 
 /** A link over each part of the trace in which the port dropped, to zoom in on it. */
@@ -54,7 +71,13 @@ function slices(link, period) {
     const drops = some.reduce((sum, each) => sum + each.drops, 0);
     const label = `${portName(link.port)}: ${drops ? counted(drops, "drop") : "down"}\nfrom ${absolute(some[0].start)}`;
     const href = zoomLink(link.port, until + length / 4, 1.5 * length);
-    return h("a.slice", { href, "data-key": slice, tabindex: -1, "aria-label": label, style: period.box(since, until) });
+    return h("a.slice", {
+      href,
+      "data-key": slice,
+      tabindex: -1,
+      "aria-label": label,
+      style: period.box(since, until),
+    });
   });
 }
 
@@ -76,7 +99,9 @@ function lengthOf({ start, end }, period, unheard) {
   if (end === start) return "Too brief for a poll to see";
   if (end !== null) return duration(end - start);
   const lost = unheard.find(({ since }) => since && ms(since) >= start)?.since;
-  return lost ? `At least ${duration(ms(lost) - start)}, and then not heard` : `${duration(period.end - start)}, and still down`;
+  return lost
+    ? `At least ${duration(ms(lost) - start)}, and then not heard`
+    : `${duration(period.end - start)}, and still down`;
 }
 
 /** The drops of these links, newest first. Null if there were none. */
@@ -93,5 +118,9 @@ export function dropList(links, period, unheard, offset) {
     Length: (each) => joined(lengthOf(each, period, unheard), each.drops > 1 && counted(each.drops, "drop")),
     Port: ({ port }) => h("code", portName(port)),
   });
-  return [rows, links.some((link) => link.cut) && h("footer", "The earliest are left out. Go earlier to see them."), footer];
+  return [
+    rows,
+    links.some((link) => link.cut) && h("footer", "The earliest are left out. Go earlier to see them."),
+    footer,
+  ];
 }

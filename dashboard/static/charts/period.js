@@ -7,9 +7,12 @@ import { DAY, HOUR, MINUTE, absolute, dayOf, duration, exact, iso, ms, now, zone
 
 const CHOICES = { 1: "1 h", 6: "6 h", 24: "24 h", 168: "7 d", 336: "14 d" };
 const [SHORTEST, LONGEST] = [MINUTE, 366 * DAY];
-const STEPS = [[1000, 15, 30], [MINUTE, 1, 2, 5, 10, 15, 30], [HOUR, 1, 2, 3, 6, 12], [DAY, 1, 2, 4, 7, 14, 30, 90]].flatMap(
-  ([unit, ...counts]) => counts.map((count) => count * unit),
-);
+const STEPS = [
+  [1000, 15, 30],
+  [MINUTE, 1, 2, 5, 10, 15, 30],
+  [HOUR, 1, 2, 3, 6, 12],
+  [DAY, 1, 2, 4, 7, 14, 30, 90],
+].flatMap(([unit, ...counts]) => counts.map((count) => count * unit));
 
 export class Period {
   constructor(since, until) {
@@ -42,7 +45,10 @@ export function zoomTools({ end, length }, isPast) {
     "div.wrap",
     button("Earlier", linkWith(periodParameters(end - length / 2, length))),
     button("Later", isPast && linkWith(periodParameters(end + length / 2, length))),
-    button("Zoom in", length > 1.1 * SHORTEST && linkWith(periodParameters(isPast ? end - length / 3 : now(), length / 3))),
+    button(
+      "Zoom in",
+      length > 1.1 * SHORTEST && linkWith(periodParameters(isPast ? end - length / 3 : now(), length / 3)),
+    ),
     button("Zoom out", linkWith(periodParameters(end + length, length * 3))),
   );
 }
@@ -69,6 +75,10 @@ export const periodText = ({ start, end }) => `From ${absolute(start)} to ${abso
 export const hatching = (period, unheard) =>
   unheard.map(({ reason, since, until }) => {
     const length = duration(ms(until ?? period.end) - ms(since ?? period.start));
-    const tip = since ? `Not heard for ${length}\nfrom ${absolute(since)}` : reason === "expired" ? "No longer kept" : "Not heard";
+    const tip = since
+      ? `Not heard for ${length}\nfrom ${absolute(since)}`
+      : reason === "expired"
+        ? "No longer kept"
+        : "Not heard";
     return h("span.unheard", { style: period.box(since, until), "data-tip": tip });
   });

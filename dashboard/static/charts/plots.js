@@ -19,7 +19,15 @@ function ceiling(value) {
 }
 
 const plot = (top, drawing, period) =>
-  h("div.plot", h("div.scale", [top, top / 2, 0].map((value) => h("span", compact(value)))), drawing, timeAxis(period));
+  h(
+    "div.plot",
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", compact(value))),
+    ),
+    drawing,
+    timeAxis(period),
+  );
 
 /** Each bar has `since`, `until`, a `tip`, an `href`, and `parts`: a count for each tone, from the bottom up. */
 export function barChart(label, period, bars, unheard = []) {
@@ -29,7 +37,9 @@ export function barChart(label, period, bars, unheard = []) {
     h(
       "a.column",
       { href, "data-key": since, "aria-label": tip, tabindex: -1, style: period.box(since, until) },
-      Object.entries(parts).map(([tone, count]) => count > 0 && h(`span.${tone}`, { style: `height: ${(100 * count) / top}%` })),
+      Object.entries(parts).map(
+        ([tone, count]) => count > 0 && h(`span.${tone}`, { style: `height: ${(100 * count) / top}%` }),
+      ),
     );
   return plot(top, h("div.area", arrowGroup(label), hatching(period, unheard), bars.filter(total).map(column)), period);
 }
@@ -53,10 +63,17 @@ export function rateChart(points, period, highest, unheard) {
   }
   const width = 100 / HOVER_COLUMNS;
   const hovers = [...peaks].map(([column, { start, peak }]) =>
-    h("span.hover", { style: `left: ${column * width}%; width: ${width}%`, "data-tip": `${compact(peak)}/s\n${brief(start * 1000)}` }),
+    h("span.hover", {
+      style: `left: ${column * width}%; width: ${width}%`,
+      "data-tip": `${compact(peak)}/s\n${brief(start * 1000)}`,
+    }),
   );
   const label = `Up to ${compact(highestPeak(points))} a second`;
-  return plot(top, h("div.area", canvas(label, h("path.line", { d: `${path}V100` })), hatching(period, unheard), hovers), period);
+  return plot(
+    top,
+    h("div.area", canvas(label, h("path.line", { d: `${path}V100` })), hatching(period, unheard), hovers),
+    period,
+  );
 }
 
 /** A figure as a bar. With `range`, a dot on a line that shows how uncertain it is. */

@@ -34,9 +34,14 @@ export async function fleet({ group = "rack", hours = 24, show, find = "", offse
   ]);
   const nodes = overview.groups.flatMap((each) => each.nodes);
   const groupings = Object.fromEntries([group, ...overview.labels].sort().map((label) => [label, `By ${label}`]));
-  const tools = filters(field("find", "Find a node", find, "Name, host list, serial or job"), select("group", "Group by", groupings, group));
+  const tools = filters(
+    field("find", "Find a node", find, "Name, host list, serial or job"),
+    select("group", "Group by", groupings, group),
+  );
   const fatal = nodes.filter((node) => node.health === "fatal" && needsAttention(node)).length;
-  const map = found.refusal ? refusal(found.refusal) : nodeMap(overview.groups, group, matcher(show, find, found), Number(offset));
+  const map = found.refusal
+    ? refusal(found.refusal)
+    : nodeMap(overview.groups, group, matcher(show, find, found), Number(offset));
   return {
     title: fatal ? `(${fatal}) Fleet` : "Fleet",
     body: [
@@ -70,10 +75,17 @@ function stats(nodes, show) {
   return [...STATE_TESTS].map(([state, test]) => {
     const some = nodes.filter(test);
     const waiting = some.filter((node) => node.health === state && !needsAttention(node)).length;
-    const rest = state === "ok" ? ` of ${counted(nodes.length, "node")}` : `${some.length === 1 ? " node" : " nodes"}${waiting ? `, ${number(waiting)} with nothing to do` : ""}`;
+    const rest =
+      state === "ok"
+        ? ` of ${counted(nodes.length, "node")}`
+        : `${some.length === 1 ? " node" : " nodes"}${waiting ? `, ${number(waiting)} with nothing to do` : ""}`;
     return h(
       `a.stat.${state}.${some.length ? "" : "none"}`,
-      { href: linkWith({ show: show === state ? null : state, offset: null }), "data-key": state, "aria-current": show === state && "true" },
+      {
+        href: linkWith({ show: show === state ? null : state, offset: null }),
+        "data-key": state,
+        "aria-current": show === state && "true",
+      },
       badge(state === "ok" && !some.length ? "idle" : state, titles[state]),
       h("div", h("strong", number(some.length)), h("span.faint", rest)),
     );
@@ -83,12 +95,18 @@ function stats(nodes, show) {
 /** The server finds nodes by name, host list, serial and job. A group's own name matches too. */
 function matcher(show, find, found) {
   const names = new Set(found.nodes);
-  const isFound = (node, group) => !find || names.has(node.name) || group.name?.toLowerCase().includes(find.toLowerCase());
+  const isFound = (node, group) =>
+    !find || names.has(node.name) || group.name?.toLowerCase().includes(find.toLowerCase());
   return (node, group) => (STATE_TESTS.get(show)?.(node) ?? true) && isFound(node, group);
 }
 
 function nodeMap(all, label, wanted, offset) {
-  if (!all.length) return empty("No node has reported yet", ["Run ", h("code", "kernwatch ship"), " on each node, and it appears here."]);
+  if (!all.length)
+    return empty("No node has reported yet", [
+      "Run ",
+      h("code", "kernwatch ship"),
+      " on each node, and it appears here.",
+    ]);
   const groups = all
     .map((group) => ({ ...group, shown: group.nodes.filter((node) => wanted(node, group)) }))
     .filter((group) => group.shown.length)
@@ -99,7 +117,10 @@ function nodeMap(all, label, wanted, offset) {
   const pages = worstFirst(groups);
   const at = pages[offset] ? offset : 0;
   const to = (page) => pages[page] && linkWith({ offset: page || null });
-  return [tileMap(pages[at], label, total), pager(`Page ${at + 1} of ${pages.length}, worst first`, ["Previous", to(at - 1)], ["Next", to(at + 1)])];
+  return [
+    tileMap(pages[at], label, total),
+    pager(`Page ${at + 1} of ${pages.length}, worst first`, ["Previous", to(at - 1)], ["Next", to(at + 1)]),
+  ];
 }
 
 /** Higher is worse: unknown, then faults with nothing to do, then those that need attention. */
@@ -112,7 +133,10 @@ function trouble(node) {
 function worstFirst(groups) {
   const pieces = groups.flatMap((group) => {
     const shown = group.shown.sort((a, b) => trouble(b) - trouble(a));
-    return Array.from({ length: Math.ceil(shown.length / TILES_A_PAGE) }, () => ({ ...group, shown: shown.splice(0, TILES_A_PAGE) }));
+    return Array.from({ length: Math.ceil(shown.length / TILES_A_PAGE) }, () => ({
+      ...group,
+      shown: shown.splice(0, TILES_A_PAGE),
+    }));
   });
   const pages = [];
   let room = 0;
@@ -136,9 +160,15 @@ function timeline(buckets, hours) {
     const parts = Object.fromEntries(present.map((severity) => [severity, bucket[severity]]));
     return { since, until, tip, parts, href: linkTo("incidents", { since, until, began: true }) };
   };
-  const totals = SEVERITIES.map((severity) => badge(severity, `${number(buckets.reduce((sum, bucket) => sum + bucket[severity], 0))} ${severity}`));
+  const totals = SEVERITIES.map((severity) =>
+    badge(severity, `${number(buckets.reduce((sum, bucket) => sum + bucket[severity], 0))} ${severity}`),
+  );
   const period = new Period(buckets[0].start, Math.max(ms(defaultUntil() ?? now()), ms(buckets.at(-1).start) + step));
-  return card("Timeline", [h("div.legend", totals), hoursSwitcher(hours)], h("div.pad", barChart("Incidents opened", period, buckets.map(bar))));
+  return card(
+    "Timeline",
+    [h("div.legend", totals), hoursSwitcher(hours)],
+    h("div.pad", barChart("Incidents opened", period, buckets.map(bar))),
+  );
 }
 
 function openIncidents({ incidents, total }) {
@@ -146,5 +176,8 @@ function openIncidents({ incidents, total }) {
   const body = total
     ? [incidentRows(incidents), cutNotice(incidents.length, total, "incident", all)]
     : allClear("No open incidents", "Faults appear here as they happen, worst first.");
-  return h("div.side", card("Open incidents", total > 0 && [chip(number(total)), h("a", { href: all }, "View all")], body));
+  return h(
+    "div.side",
+    card("Open incidents", total > 0 && [chip(number(total)), h("a", { href: all }, "View all")], body),
+  );
 }

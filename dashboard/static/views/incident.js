@@ -6,11 +6,38 @@ import { Period } from "../charts/period.js";
 import { describe } from "../conditions.js";
 import { h } from "../dom.js";
 import { advice, flags, incidentRows, isFleet, placeOf, statusChip } from "../incident_parts.js";
-import { badge, card, chip, commands, facts, heading, labelChips, logLines, mono, pageOf, prose, toJob, toNode, toSerial, when } from "../parts.js";
+import {
+  badge,
+  card,
+  chip,
+  commands,
+  facts,
+  heading,
+  labelChips,
+  logLines,
+  mono,
+  pageOf,
+  prose,
+  toJob,
+  toNode,
+  toSerial,
+  when,
+} from "../parts.js";
 import { incidentLink, linkTo, nodeLink } from "../route.js";
 import { defaultUntil } from "../server.js";
 import { HOUR, MINUTE, absolute, ago, duration, iso, ms, now } from "../times.js";
-import { ACTIONS, adapterName, capital, codeName, counted, inOrder, joined, number, portName, quoted } from "../words.js";
+import {
+  ACTIONS,
+  adapterName,
+  capital,
+  codeName,
+  counted,
+  inOrder,
+  joined,
+  number,
+  portName,
+  quoted,
+} from "../words.js";
 
 const MEMBERS_A_PAGE = 300;
 const ORDERS = { ack: "Acknowledged", resolve: "Resolved", forget: "Node retired", maintenance: "Put in maintenance" };
@@ -54,10 +81,16 @@ async function linkCard({ condition, node, device, status, first_seen, time }, o
   const hours = Math.min(24 * 366, Math.ceil((1.2 * (ms(until ?? now()) - ms(first_seen))) / HOUR) || 1);
   const about = await get("node", { name: node, hours, until }).catch(orRefusal);
   const name = ["pci", "interface", "ib_device"].find((each) => device[each]);
-  const own = about.links?.filter(({ port }) => name && port[name] === device[name] && (port.port ?? 1) === (device.port ?? 1));
+  const own = about.links?.filter(
+    ({ port }) => name && port[name] === device[name] && (port.port ?? 1) === (device.port ?? 1),
+  );
   if (!own?.length) return null;
   const period = new Period(about.since, about.until);
-  const more = h("a", { href: linkTo("node", { name: node, hours, until, port: portName(own[0].port) }) }, "Zoom on the node’s page");
+  const more = h(
+    "a",
+    { href: linkTo("node", { name: node, hours, until, port: portName(own[0].port) }) },
+    "Zoom on the node’s page",
+  );
   return card("Link", more, linkTraces(own, period, about.unheard), dropList(own, period, about.unheard, offset));
 }
 
@@ -87,10 +120,16 @@ function members(event, all, offset) {
   const [shown, footer] = pageOf(sorted, offset, "member", MEMBERS_A_PAGE);
   const link = ({ node, incident, back }) => {
     const href = incident ? incidentLink(incident) : nodeLink(node);
-    return h("a.label", { href, "aria-label": `${node}: ${back ? "back" : "not back"}` }, badge(back ? "ok" : event.severity, node));
+    return h(
+      "a.label",
+      { href, "aria-label": `${node}: ${back ? "back" : "not back"}` },
+      badge(back ? "ok" : event.severity, node),
+    );
   };
   const back = all.filter((member) => member.back).length;
-  const unfold = all.some((member) => member.incident) && h("a", { href: linkTo("incidents", { fleet: event.incident }) }, "List their incidents");
+  const unfold =
+    all.some((member) => member.incident) &&
+    h("a", { href: linkTo("incidents", { fleet: event.incident }) }, "List their incidents");
   return card(
     "Members",
     [chip(`${number(back)} of ${number(all.length)} back`), unfold],
@@ -161,8 +200,10 @@ function changes(events) {
 }
 
 function whatChanged(event, before) {
-  if (!before) return event.revision === 1 ? `Opened as ${event.severity}` : `${capital(event.status)}, ${event.severity}`;
-  if (event.status !== before.status) return { open: "Came back", verifying: "Looks repaired", resolved: "Resolved" }[event.status];
+  if (!before)
+    return event.revision === 1 ? `Opened as ${event.severity}` : `${capital(event.status)}, ${event.severity}`;
+  if (event.status !== before.status)
+    return { open: "Came back", verifying: "Looks repaired", resolved: "Resolved" }[event.status];
   if (event.severity !== before.severity) return `Raised to ${event.severity}`;
   if (event.action !== before.action) return `New action: ${ACTIONS[event.action] ?? event.action}`;
   if (event.acknowledged && !before.acknowledged) return "Acknowledged";

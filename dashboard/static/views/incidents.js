@@ -9,11 +9,24 @@ import { allClear, empty, heading, pager, refusal } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
 import { counted, number } from "../words.js";
 
-const STATUSES = { "": "Any status", unresolved: "Unresolved", open: "Open", verifying: "Verifying", resolved: "Resolved" };
+const STATUSES = {
+  "": "Any status",
+  unresolved: "Unresolved",
+  open: "Open",
+  verifying: "Verifying",
+  resolved: "Resolved",
+};
 const SEVERITIES = { "": "Any severity", fatal: "Fatal", warning: "Warning", info: "Info" };
 const ORDERS = { "": "Newest first", worst: "Most urgent first" };
 // Filters that links set, and that have no field.
-const OTHERS = { node: "Node", code: "Xid", job: "Job", fleet: "Members of", began: "Began in the period", limit: "A page" };
+const OTHERS = {
+  node: "Node",
+  code: "Xid",
+  job: "Job",
+  fleet: "Members of",
+  began: "Began in the period",
+  limit: "A page",
+};
 
 export async function incidents({ unfold, ...parameters }) {
   const { q, nodes, status, severity, condition, since, until, order } = parameters;
@@ -29,18 +42,29 @@ export async function incidents({ unfold, ...parameters }) {
     timeField("until", "Until", until),
     select("order", "Order", ORDERS, order),
   );
-  const others = Object.entries(OTHERS).map(([name, title]) => parameters[name] && removable(name, name === "began" ? title : `${title}: ${parameters[name]}`));
+  const others = Object.entries(OTHERS).map(
+    ([name, title]) => parameters[name] && removable(name, name === "began" ? title : `${title}: ${parameters[name]}`),
+  );
   return {
     title: "Incidents",
     body: [
       heading("Incidents", "One for each fault, however many lines it logged."),
-      h("section.card", h("header", form, others.some(Boolean) && h("div.wrap.whole-line", others)), folding(page, unfold), results(page, parameters)),
+      h(
+        "section.card",
+        h("header", form, others.some(Boolean) && h("div.wrap.whole-line", others)),
+        folding(page, unfold),
+        results(page, parameters),
+      ),
     ],
   };
 }
 
 const removable = (name, text) =>
-  h("a.label.removable", { href: linkWith({ [name]: null, cursor: null }), "aria-label": `Remove the filter ${text}` }, text);
+  h(
+    "a.label.removable",
+    { href: linkWith({ [name]: null, cursor: null }), "aria-label": `Remove the filter ${text}` },
+    text,
+  );
 
 function folding({ folded }, unfold) {
   const toggle = (text, value) => h("a", { href: linkWith({ unfold: value, cursor: null }), "data-key": "fold" }, text);

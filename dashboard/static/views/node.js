@@ -8,7 +8,22 @@ import { subsystems } from "../conditions.js";
 import { h } from "../dom.js";
 import { filters, select, timeField } from "../forms.js";
 import { incidentRows, incidentTable } from "../incident_parts.js";
-import { allClear, badge, card, commands, cutNotice, empty, facts, heading, labelChips, mono, notice, table, toSerial, when } from "../parts.js";
+import {
+  allClear,
+  badge,
+  card,
+  commands,
+  cutNotice,
+  empty,
+  facts,
+  heading,
+  labelChips,
+  mono,
+  notice,
+  table,
+  toSerial,
+  when,
+} from "../parts.js";
 import { incidentLink, linkTo } from "../route.js";
 import { defaultUntil } from "../server.js";
 import { absenceOf, isKnown, isUnheard } from "../tiles.js";
@@ -34,18 +49,40 @@ export async function node({ name: asked = "none", hours = 24, until, port, offs
     "Timeline",
     [zoomTools(period, Boolean(until)), hoursSwitcher(until ? null : hours)],
     story(about, faults, period),
-    cutNotice(during.incidents.length, during.total, "incident", linkTo("incidents", { node: name, since: about.since, until: about.until, unfold: 1 })),
+    cutNotice(
+      during.incidents.length,
+      during.total,
+      "incident",
+      linkTo("incidents", { node: name, since: about.since, until: about.until, unfold: 1 }),
+    ),
     cutNotice(about.jobs.length, about.jobs_total, "job", linkTo("jobs", { node: name })),
-    h("footer.legend", h("span", h("span.swatch.unheard"), "Not heard"), h("span", periodText(period)), h("div.end", filters(timeField("until", "Show up to", until)))),
+    h(
+      "footer.legend",
+      h("span", h("span.swatch.unheard"), "Not heard"),
+      h("span", periodText(period)),
+      h("div.end", filters(timeField("until", "Show up to", until))),
+    ),
   );
   return {
     title: name,
     body: [
       heading(name, [states(about), labelChips(about.labels)]),
-      about.maintenance && notice(joined(`In maintenance until ${absolute(about.maintenance.until)}`, about.maintenance.reason, about.maintenance.by)),
+      about.maintenance &&
+        notice(
+          joined(
+            `In maintenance until ${absolute(about.maintenance.until)}`,
+            about.maintenance.reason,
+            about.maintenance.by,
+          ),
+        ),
       h(
         "div.split.lead",
-        h("div.column-of-cards", openIncidents(open, about), card("Details", null, details(about)), card("Commands", null, actions(about))),
+        h(
+          "div.column-of-cards",
+          openIncidents(open, about),
+          card("Details", null, details(about)),
+          card("Commands", null, actions(about)),
+        ),
         h(
           "div.column-of-cards",
           timeline,
@@ -77,10 +114,20 @@ function openIncidents({ incidents, total }, { state }) {
 }
 
 function linkCards({ state, links, unheard }, period, { hours, until, port, offset }) {
-  if (!links.length) return card("Links", null, empty("No ports known", "Ports appear once the probe reads them or a link line names them."));
+  if (!links.length)
+    return card(
+      "Links",
+      null,
+      empty("No ports known", "Ports appear once the probe reads them or a link line names them."),
+    );
   const rates = h("a", { href: linkTo("roce", { node: state.name, hours, until }) }, "RoCE counters");
   const dropping = links.filter((link) => link.drops).map((link) => [portName(link.port), portName(link.port)]);
-  const drops = dropList(links.filter((link) => !port || portName(link.port) === port), period, unheard, offset);
+  const drops = dropList(
+    links.filter((link) => !port || portName(link.port) === port),
+    period,
+    unheard,
+    offset,
+  );
   const ports = filters(select("port", "Port", { "": "Every port", ...Object.fromEntries(dropping) }, port));
   return [
     card("Links", rates, linkTraces(links, period, unheard)),
@@ -91,9 +138,14 @@ function linkCards({ state, links, unheard }, period, { hours, until, port, offs
 function gpus({ gpus: all, state }, open) {
   if (!all.length) return empty("No GPUs known", "GPUs appear once the probe reads them or the driver names them.");
   const health = (gpu) => {
-    const fault = open.find(({ device, synthetic }) => !synthetic && device.pci === gpu.pci && (device.uuid ?? gpu.uuid) === gpu.uuid);
+    const fault = open.find(
+      ({ device, synthetic }) => !synthetic && device.pci === gpu.pci && (device.uuid ?? gpu.uuid) === gpu.uuid,
+    );
     if (!fault) return isKnown(state) ? badge("ok", "No fault") : badge("unseen", "Unknown");
-    const text = joined(fault.code ? codeName(fault.code) : fault.condition, fault.status === "verifying" && "looks repaired");
+    const text = joined(
+      fault.code ? codeName(fault.code) : fault.condition,
+      fault.status === "verifying" && "looks repaired",
+    );
     return h("a", { href: incidentLink(fault.incident) }, badge(fault.severity, text));
   };
   return table(all, (gpu) => gpu.pci, {
@@ -107,7 +159,10 @@ function gpus({ gpus: all, state }, open) {
 
 function pastIncidents({ incidents, total }, name) {
   if (!total) return empty("No incidents on record");
-  return [incidentTable(incidents, { withNode: false }), cutNotice(incidents.length, total, "incident", linkTo("incidents", { node: name, unfold: 1 }))];
+  return [
+    incidentTable(incidents, { withNode: false }),
+    cutNotice(incidents.length, total, "incident", linkTo("incidents", { node: name, unfold: 1 })),
+  ];
 }
 
 function details({ last_heard, driver, kernel, clock_ahead_s, boots, boots_total }) {
@@ -117,14 +172,20 @@ function details({ last_heard, driver, kernel, clock_ahead_s, boots, boots_total
     ["On record", boots_total > 1 && counted(boots_total, "boot")],
     ["Driver", driver && mono(driver)],
     ["Kernel", kernel && mono(kernel)],
-    ["Clock", clock_ahead_s && `${duration(Math.abs(clock_ahead_s) * 1000)} ${clock_ahead_s > 0 ? "ahead" : "behind"}; times here are corrected`],
+    [
+      "Clock",
+      clock_ahead_s &&
+        `${duration(Math.abs(clock_ahead_s) * 1000)} ${clock_ahead_s > 0 ? "ahead" : "behind"}; times here are corrected`,
+    ],
   ]);
 }
 
 function actions({ state, maintenance }) {
   const node = `--node ${quoted(state.name)}`;
   return commands([
-    maintenance ? ["End its maintenance", `maintenance ${node} --end`] : ["Start work on it", `maintenance ${node} --for 2h`],
+    maintenance
+      ? ["End its maintenance", `maintenance ${node} --end`]
+      : ["Start work on it", `maintenance ${node} --for 2h`],
     ["Stop its pages for a while", `mute ${node} --for 2h`],
     isUnheard(state) && ["Retire it", `forget ${quoted(state.name)}`],
   ]);

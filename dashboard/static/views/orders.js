@@ -12,18 +12,35 @@ const ROWS_A_PAGE = 25;
 
 export async function orders({ offset = 0 }) {
   const { acknowledged, acknowledged_total, maintenance, mutes } = await get("orders");
-  const section = (title, count, body, example) => card(title, count > 0 && chip(number(count)), body, h("footer", command(example)));
-  const taken = [incidentRows(acknowledged, acknowledged.map(taker)), cutNotice(acknowledged.length, acknowledged_total, "incident", linkTo("incidents", { status: "unresolved" }))];
+  const section = (title, count, body, example) =>
+    card(title, count > 0 && chip(number(count)), body, h("footer", command(example)));
+  const taken = [
+    incidentRows(acknowledged, acknowledged.map(taker)),
+    cutNotice(acknowledged.length, acknowledged_total, "incident", linkTo("incidents", { status: "unresolved" })),
+  ];
   return {
     title: "On call",
     body: [
-      heading("On call", "What operators have taken, muted or put in maintenance. The dashboard changes nothing, so each has its command."),
+      heading(
+        "On call",
+        "What operators have taken, muted or put in maintenance. The dashboard changes nothing, so each has its command.",
+      ),
       h(
         "div.split.lead",
-        section("Acknowledged", acknowledged_total, acknowledged_total ? taken : empty("No incident is acknowledged"), "ack INCIDENT"),
+        section(
+          "Acknowledged",
+          acknowledged_total,
+          acknowledged_total ? taken : empty("No incident is acknowledged"),
+          "ack INCIDENT",
+        ),
         h(
           "div.column-of-cards",
-          section("Maintenance", maintenance.length, windows(maintenance, offset), "maintenance --node HOSTS --for 2h --reason TEXT"),
+          section(
+            "Maintenance",
+            maintenance.length,
+            windows(maintenance, offset),
+            "maintenance --node HOSTS --for 2h --reason TEXT",
+          ),
           section("Mutes", mutes?.length, muteTable(mutes), "mute --label rack=r12 --for 2h --reason TEXT"),
         ),
       ),
@@ -44,14 +61,21 @@ const SHARED_COLUMNS = {
 function windows(all, offset) {
   if (!all.length) return empty("No node is in maintenance");
   const [shown, footer] = pageOf(all, offset, "node", ROWS_A_PAGE);
-  const columns = { Node: ({ node }) => h("span.name", toNode(node)), ...SHARED_COLUMNS, "To end it": ({ node }) => command(`maintenance --node ${quoted(node)} --end`) };
+  const columns = {
+    Node: ({ node }) => h("span.name", toNode(node)),
+    ...SHARED_COLUMNS,
+    "To end it": ({ node }) => command(`maintenance --node ${quoted(node)} --end`),
+  };
   return [table(shown, ({ node }) => node, columns), all.length > shown.length && footer];
 }
 
 function muteTable(mutes) {
   if (!mutes) return empty("This server cannot read mutes", [command("mute"), " lists them."], "unseen");
   if (!mutes.length) return empty("Nothing is muted");
-  const flags = ({ nodes, labels }) => [nodes && `--node ${quoted(nodes)}`, ...Object.entries(labels).map((pair) => `--label ${quoted(pair.join("="))}`)];
+  const flags = ({ nodes, labels }) => [
+    nodes && `--node ${quoted(nodes)}`,
+    ...Object.entries(labels).map((pair) => `--label ${quoted(pair.join("="))}`),
+  ];
   return table(mutes, ({ id }) => id, {
     What: ({ nodes, labels }) => h("div.wrap", nodes, labelChips(labels)),
     ...SHARED_COLUMNS,

@@ -6,7 +6,20 @@ import { Period, hoursSwitcher } from "../charts/period.js";
 import { highestPeak, meter, rateChart } from "../charts/plots.js";
 import { h } from "../dom.js";
 import { field, filters, select, timeField } from "../forms.js";
-import { age, allClear, badge, card, empty, heading, mono, offsetPager, pager, refusal, table, toNode } from "../parts.js";
+import {
+  age,
+  allClear,
+  badge,
+  card,
+  empty,
+  heading,
+  mono,
+  offsetPager,
+  pager,
+  refusal,
+  table,
+  toNode,
+} from "../parts.js";
 import { linkWith } from "../route.js";
 import { defaultUntil } from "../server.js";
 import { compact, counted, joined, number, portName } from "../words.js";
@@ -27,18 +40,29 @@ export async function roce({ node, hours = 6, until, counter, worst = FEW, nodes
   ]);
   const charted = node ?? anomalies.flatMap((anomaly) => anomaly.worst)[0]?.port.node ?? page.ports?.[0]?.node;
   const period = { hours, until: until ?? defaultUntil() };
-  const asked = charted && Promise.all([get("node", { name: charted, ...period }), get("rates", { node: charted, ...period })]);
+  const asked =
+    charted && Promise.all([get("node", { name: charted, ...period }), get("rates", { node: charted, ...period })]);
   const answer = await asked?.catch(orRefusal);
   const moved = answer?.[1]?.flatMap((each) => Object.keys(each.counters)).sort() ?? [];
   const choices = { "": "The three anomalies", ...Object.fromEntries(moved.map((name) => [name, name])) };
-  const chartFilters = filters(field("node", "System to chart", node, charted), select("counter", "Counter", choices, counter), timeField("until", "Show up to", until));
-  const portFilters = filters(field("nodes", "Systems", nodes, "Systems: gpu-[001-064]"), select("status", "Status", STATUSES, status));
+  const chartFilters = filters(
+    field("node", "System to chart", node, charted),
+    select("counter", "Counter", choices, counter),
+    timeField("until", "Show up to", until),
+  );
+  const portFilters = filters(
+    field("nodes", "Systems", nodes, "Systems: gpu-[001-064]"),
+    select("status", "Status", STATUSES, status),
+  );
   const counters = counter ? [counter] : anomalies.map((anomaly) => anomaly.counter);
   return {
     title: "RoCE",
     body: [
       heading("RoCE", "Congestion and reordering, from each adapter’s hardware counters."),
-      h("div.widgets", anomalies.map((anomaly) => widget(anomaly, Number(worst)))),
+      h(
+        "div.widgets",
+        anomalies.map((anomaly) => widget(anomaly, Number(worst))),
+      ),
       card("Counters by interface", [chartFilters, hoursSwitcher(until ? null : hours)], charts(answer, counters)),
       card("Ports", portFilters, ports(page, offset)),
     ],
@@ -54,10 +78,21 @@ function widget({ name, counter, threshold, ports, worst, watched }, limit) {
       meter(rate, worst[0].rate),
       h("span.end", `${compact(rate)}/s`),
     );
-  const calm = threshold === null ? empty("Turned off", null, "idle") : allClear("No anomalies!", null, !watched && "No RoCE port is being read");
+  const calm =
+    threshold === null
+      ? empty("Turned off", null, "idle")
+      : allClear("No anomalies!", null, !watched && "No RoCE port is being read");
   const rule = [h("code", counter), threshold !== null && ` at ${number(threshold)}/s or more`];
-  const more = ports > worst.length && pager(`The worst ${worst.length} of ${number(ports)}`, ["Show more", limit < MANY && linkWith({ worst: MANY })]);
-  return card(TITLES[name], ports > 0 && badge("warning", counted(ports, "port")), ports ? h("div.rows.bounded.ranks", worst.map(row)) : calm, more, h("footer", rule));
+  const more =
+    ports > worst.length &&
+    pager(`The worst ${worst.length} of ${number(ports)}`, ["Show more", limit < MANY && linkWith({ worst: MANY })]);
+  return card(
+    TITLES[name],
+    ports > 0 && badge("warning", counted(ports, "port")),
+    ports ? h("div.rows.bounded.ranks", worst.map(row)) : calm,
+    more,
+    h("footer", rule),
+  );
 }
 
 /** Each counter has a scale of its own, since their rates lie thousands of times apart. Its ports share it. */
@@ -76,7 +111,12 @@ function charts(answer, counters) {
     const highest = Math.max(...series.map(peakOf));
     const figure = (each) => {
       const caption = h("figcaption", h("code", portName(each.port)), h("small", `peak ${compact(peakOf(each))}/s`));
-      return h("figure", { "data-key": portName(each.port) }, caption, rateChart(each.counters[counter], period, highest, unheard));
+      return h(
+        "figure",
+        { "data-key": portName(each.port) },
+        caption,
+        rateChart(each.counters[counter], period, highest, unheard),
+      );
     };
     const quiet = series.filter((each) => !peakOf(each)).map((each) => h("code.label", portName(each.port)));
     return h(
@@ -84,10 +124,22 @@ function charts(answer, counters) {
       { "data-key": counter },
       h("h3", h("code", counter)),
       highest > 0 && h("div.figures", series.filter(peakOf).map(figure)),
-      quiet.length > 0 && h("div.wrap.quiet-ports", h("small", unheard.length ? "At zero while heard" : "At zero throughout"), highest ? quiet : h("small", "on every port")),
+      quiet.length > 0 &&
+        h(
+          "div.wrap.quiet-ports",
+          h("small", unheard.length ? "At zero while heard" : "At zero throughout"),
+          highest ? quiet : h("small", "on every port"),
+        ),
     );
   };
-  return [counters.map(section), h("footer.legend", h("span", h("span.swatch.unheard"), "Not heard"), h("span", "Peak rate a second, on ", toNode(state.name)))];
+  return [
+    counters.map(section),
+    h(
+      "footer.legend",
+      h("span", h("span.swatch.unheard"), "Not heard"),
+      h("span", "Peak rate a second, on ", toNode(state.name)),
+    ),
+  ];
 }
 
 function ports(page, offset) {

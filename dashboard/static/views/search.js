@@ -24,10 +24,27 @@ export async function search({ q }) {
     gpus.length > 0 && card("GPUs", null, gpuTable(gpus)),
     total > 0 && card("Jobs", null, jobTable(jobs), cutNotice(jobs.length, total, "job", linkTo("jobs", { q }))),
     nodes.length > 0 &&
-      card("Nodes", null, h("div.pad.wrap", shown.map((name) => h("a.label", { href: nodeLink(name) }, name))), cutNotice(shown.length, nodes.length, "node", linkTo("fleet", { find: q }))),
-    found.total > 0 && card("Incidents", null, incidentTable(found.incidents), cutNotice(found.incidents.length, found.total, "incident", linkTo("incidents", { q }))),
+      card(
+        "Nodes",
+        null,
+        h(
+          "div.pad.wrap",
+          shown.map((name) => h("a.label", { href: nodeLink(name) }, name)),
+        ),
+        cutNotice(shown.length, nodes.length, "node", linkTo("fleet", { find: q })),
+      ),
+    found.total > 0 &&
+      card(
+        "Incidents",
+        null,
+        incidentTable(found.incidents),
+        cutNotice(found.incidents.length, found.total, "incident", linkTo("incidents", { q })),
+      ),
   ];
-  return { title: `Search for ${q}`, body: [heading("Search", q), cards.some(Boolean) ? cards : h("section.card", empty("Nothing matches", HINT))] };
+  return {
+    title: `Search for ${q}`,
+    body: [heading("Search", q), cards.some(Boolean) ? cards : h("section.card", empty("Nothing matches", HINT))],
+  };
 }
 
 const gpuTable = (gpus) =>

@@ -17,7 +17,12 @@ export async function unusual({ since = "", limit = FEW }) {
   return {
     title: "Unusual lines",
     body: [
-      heading("Unusual lines", `No rule reads these, so they open no incident.${about ?? ""}`, filters(timeField("since", "Since", since)), sinceSwitcher(since, 14)),
+      heading(
+        "Unusual lines",
+        `No rule reads these, so they open no incident.${about ?? ""}`,
+        filters(timeField("since", "Since", since)),
+        sinceSwitcher(since, 14),
+      ),
       h("section.card", answer.refusal ? refusal(answer.refusal) : results(answer, Number(limit))),
     ],
   };
@@ -25,9 +30,19 @@ export async function unusual({ since = "", limit = FEW }) {
 
 function results({ lines, total, overflowed }, limit) {
   return [
-    total ? lines.map(finding) : empty("No line stands out", "Lines that no rule reads are compared across nodes and days."),
-    total > 0 && pager(`${number(lines.length)} of ${counted(total, "kind")} of line`, ["Show more", lines.length < total && limit < MANY && linkWith({ limit: MANY })]),
-    overflowed.length > 0 && h("footer", `${counted(overflowed.length, "node")} logged more kinds of line than are kept, such as ${overflowed[0]}.`),
+    total
+      ? lines.map(finding)
+      : empty("No line stands out", "Lines that no rule reads are compared across nodes and days."),
+    total > 0 &&
+      pager(`${number(lines.length)} of ${counted(total, "kind")} of line`, [
+        "Show more",
+        lines.length < total && limit < MANY && linkWith({ limit: MANY }),
+      ]),
+    overflowed.length > 0 &&
+      h(
+        "footer",
+        `${counted(overflowed.length, "node")} logged more kinds of line than are kept, such as ${overflowed[0]}.`,
+      ),
   ];
 }
 
@@ -41,7 +56,14 @@ function finding(line) {
       trouble && badge("warning", "Looks like trouble"),
       reasons.map((reason) => chip(REASONS[reason] ?? `Only with ${reason} ${line[reason]}`, "open")),
       h("a.clipped", { href: linkTo("fleet", { find: nodes }) }, nodes),
-      h("small.end", joined(counted(node_count, "node"), counted(count, "line")), " · first ", age(first_seen), " · last ", age(last_seen)),
+      h(
+        "small.end",
+        joined(counted(node_count, "node"), counted(count, "line")),
+        " · first ",
+        age(first_seen),
+        " · last ",
+        age(last_seen),
+      ),
     ),
     logLines([example]),
     h("details", h("summary", "A rule to start from"), h("pre.command", rule)),

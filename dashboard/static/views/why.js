@@ -4,7 +4,22 @@ import { get, orRefusal } from "../api.js";
 import { h } from "../dom.js";
 import { field, oneOf, timeField } from "../forms.js";
 import { flags, incidentRows, statusChip } from "../incident_parts.js";
-import { allClear, card, chip, commands, cutNotice, empty, facts, heading, logLines, mono, prose, refusal, toNode, when } from "../parts.js";
+import {
+  allClear,
+  card,
+  chip,
+  commands,
+  cutNotice,
+  empty,
+  facts,
+  heading,
+  logLines,
+  mono,
+  prose,
+  refusal,
+  toNode,
+  when,
+} from "../parts.js";
 import { incidentLink, linkTo, linkWith } from "../route.js";
 import { server } from "../server.js";
 import { absolute, ago, brief, duration, exact, ms } from "../times.js";
@@ -37,12 +52,17 @@ export async function why(parameters) {
     h("button.primary", { type: "submit" }, "Explain"),
   );
   const hint = "kernwatch tells the cause from its victims, and says what it could not see.";
-  const about = answer?.faults && `${counted(answer.nodes, "node")}, from ${absolute(answer.since)} to ${absolute(answer.until)}`;
+  const about =
+    answer?.faults && `${counted(answer.nodes, "node")}, from ${absolute(answer.since)} to ${absolute(answer.until)}`;
   return {
     title: "Why a job died",
     body: [
       heading("Why did the job die?", about || "Name the job, or its nodes and the time."),
-      h("section.card", h("header", form), answer ? answer.refusal && refusal(answer.refusal) : empty("Ask about a job", hint)),
+      h(
+        "section.card",
+        h("header", form),
+        answer ? answer.refusal && refusal(answer.refusal) : empty("Ask about a job", hint),
+      ),
       about && explanation(answer),
     ],
   };
@@ -55,16 +75,29 @@ export async function job({ id = "none" }) {
   const ran = start && end && `ran for ${duration(ms(end) - ms(start))}`;
   return {
     title,
-    body: [heading(title, [chip(end ? "Ended" : "Running", end ? "" : "open"), h("span", joined(counted(node_count, "node"), which.user, ran))]), explanation(answer)],
+    body: [
+      heading(title, [
+        chip(end ? "Ended" : "Running", end ? "" : "open"),
+        h("span", joined(counted(node_count, "node"), which.user, ran)),
+      ]),
+      explanation(answer),
+    ],
   };
 }
 
 function explanation(answer) {
   const { faults, dropped, unseen, partly_seen, rebooted, rare_lines, rare_lines_total, job } = answer;
   const group = ([title, test]) => listCard(title, faults.filter(test), (shown) => faultRows(shown, answer));
-  const rows = (row) => (shown) => h("div.rows.bounded", shown.map((each) => h("div.row.wrap", row(each))));
+  const rows = (row) => (shown) =>
+    h(
+      "div.rows.bounded",
+      shown.map((each) => h("div.row.wrap", row(each))),
+    );
   const hole = (each) => [toNode(each.node), h("small.end", blindness(each))];
-  const drop = ({ node, link, time, drops }) => [toNode(node), h("small.end", `${link}: ${counted(drops, "drop")} from ${exact(time)}`)];
+  const drop = ({ node, link, time, drops }) => [
+    toNode(node),
+    h("small.end", `${link}: ${counted(drops, "drop")} from ${exact(time)}`),
+  ];
   return h(
     "div.split",
     h(
@@ -72,20 +105,31 @@ function explanation(answer) {
       verdict(answer),
       Object.entries(GROUPS).map(group),
       victims(answer),
-      rare_lines.length > 0 && card("Rare lines just before", null, rare_lines.map(rareLine), cutNotice(rare_lines.length, rare_lines_total, "line")),
+      rare_lines.length > 0 &&
+        card(
+          "Rare lines just before",
+          null,
+          rare_lines.map(rareLine),
+          cutNotice(rare_lines.length, rare_lines_total, "line"),
+        ),
     ),
     h(
       "div.column-of-cards",
       job && card("Job", null, details(job), commands([["Ask in a terminal", `why --job ${quoted(job.job.id)}`]])),
       listCard("Links that dropped, with no incident", dropped, rows(drop)),
-      listCard("Could not see", unseen, rows(hole)) || (!partly_seen.length && card("Could not see", null, heardAll(answer))),
+      listCard("Could not see", unseen, rows(hole)) ||
+        (!partly_seen.length && card("Could not see", null, heardAll(answer))),
       listCard("Saw only in part", partly_seen, rows(hole)),
       listCard("Rebooted", rebooted, rows(toNode)),
     ),
   );
 }
 
-const faultRows = (faults, answer) => incidentRows(faults.map((fault) => fault.incident), faults.map((fault) => timing(fault, answer)));
+const faultRows = (faults, answer) =>
+  incidentRows(
+    faults.map((fault) => fault.incident),
+    faults.map((fault) => timing(fault, answer)),
+  );
 
 /** One row for each kind, since a dead switch or a large job has hundreds that are alike. */
 function victims(answer) {
@@ -94,17 +138,31 @@ function victims(answer) {
   const folded = ([kind, some]) => {
     const nodes = counted(new Set(some.map((fault) => fault.incident.node)).size, "node");
     const summary = h("summary.row", h("span.title", kind), h("small.end", nodes));
-    return h("details.foldable", { "data-key": kind }, summary, faultRows(some.slice(0, SHOWN), answer), cutNotice(SHOWN, some.length, "incident"));
+    return h(
+      "details.foldable",
+      { "data-key": kind },
+      summary,
+      faultRows(some.slice(0, SHOWN), answer),
+      cutNotice(SHOWN, some.length, "incident"),
+    );
   };
-  return all.length > 0 && card("Victims", chip(number(all.length)), [...Map.groupBy(all, (fault) => kindOf(fault))].map(folded));
+  return (
+    all.length > 0 &&
+    card("Victims", chip(number(all.length)), [...Map.groupBy(all, (fault) => kindOf(fault))].map(folded))
+  );
 }
 
 const heardAll = ({ at }) =>
-  ms(server.coverage.judged_through) >= ms(at) ? empty("Every node was heard", null, "ok") : allClear("Every node was heard");
+  ms(server.coverage.judged_through) >= ms(at)
+    ? empty("Every node was heard", null, "ok")
+    : allClear("Every node was heard");
 
 function listCard(title, items, list) {
   const shown = items.slice(0, SHOWN);
-  return items.length > 0 && card(title, chip(number(items.length)), list(shown), cutNotice(shown.length, items.length, "row"));
+  return (
+    items.length > 0 &&
+    card(title, chip(number(items.length)), list(shown), cutNotice(shown.length, items.length, "row"))
+  );
 }
 
 function timing({ time }, { at, job }) {
@@ -121,11 +179,29 @@ function verdict({ verdict: { blame, confidence, summary, hung_s, notes }, fault
     `section.advice.${tone}`,
     h("h2", joined(title, confidence && `${confidence} confidence`)),
     h("strong", prose(summary)),
-    hung_s > 0 && h("p", `${confidence === "high" ? "The" : "If so, the"} job ${job && !job.end ? "has" : "then"} hung for ${duration(hung_s * 1000)}.`),
+    hung_s > 0 &&
+      h(
+        "p",
+        `${confidence === "high" ? "The" : "If so, the"} job ${job && !job.end ? "has" : "then"} hung for ${duration(hung_s * 1000)}.`,
+      ),
     notes.map((note) => h("p", prose(note))),
     spelling && h("p", h("a", { href: linkWith({ nodes: spelling }) }, `Ask about ${spelling}`)),
-    event && [h("p", culprit.incident.status === "resolved" ? "The fault has since been resolved." : prose(culprit.incident.next_step)), logLines(event.evidence, event.evidence_times)],
-    event && h("p.wrap", h("a", { href: incidentLink(event.incident) }, "Open the incident"), statusChip(culprit.incident), flags(culprit.incident)),
+    event && [
+      h(
+        "p",
+        culprit.incident.status === "resolved"
+          ? "The fault has since been resolved."
+          : prose(culprit.incident.next_step),
+      ),
+      logLines(event.evidence, event.evidence_times),
+    ],
+    event &&
+      h(
+        "p.wrap",
+        h("a", { href: incidentLink(event.incident) }, "Open the incident"),
+        statusChip(culprit.incident),
+        flags(culprit.incident),
+      ),
   );
 }
 
@@ -146,7 +222,10 @@ const details = ({ job, nodes, start, end, incidents, attempts }) =>
     ["Started", when(start)],
     ["Ended", end && when(end)],
     ["Attempts", attempts > 1 && number(attempts)],
-    ["Named by", incidents > 0 && h("a", { href: linkTo("incidents", { job: job.id }) }, counted(incidents, "incident"))],
+    [
+      "Named by",
+      incidents > 0 && h("a", { href: linkTo("incidents", { job: job.id }) }, counted(incidents, "incident")),
+    ],
   ]);
 
 function blindness({ reason, since, until }) {
