@@ -10,6 +10,7 @@ _TYPOGRAPHY = {
     "\N{RIGHT SINGLE QUOTATION MARK}".encode(): b"'",
     "\N{EN DASH}".encode(): b"-",
 }
+_FIRST_BYTES = {fancy[0] for fancy in _TYPOGRAPHY}
 
 
 def plain(lines: bytes) -> bytes:
@@ -21,8 +22,8 @@ def plain(lines: bytes) -> bytes:
 
 def as_typed(lines: bytes) -> bytes:
     """With the plain spaces, apostrophes and hyphens that a web page or a word processor replaces."""
-    for fancy, typed in _TYPOGRAPHY.items():
-        if fancy[0] in lines:  # one byte is far quicker to look for
+    if any(first in lines for first in _FIRST_BYTES):  # one byte is far quicker to look for
+        for fancy, typed in _TYPOGRAPHY.items():
             lines = lines.replace(fancy, typed)
     return lines
 

@@ -1,7 +1,5 @@
 """Gathers what the engine needs from the settings, and refuses at once what would fail later."""
 
-import logging
-
 from kernwatch.model.errors import ConfigError
 from kernwatch.model.inventory import Inventory
 from kernwatch.model.policy import Policy, overridden
@@ -11,10 +9,7 @@ from kernwatch.model.settings.root import Settings
 from kernwatch.model.settings.rules import Rules
 from kernwatch.parsers.catalogue import load_catalogue
 from kernwatch.parsers.conditions import load_conditions
-from kernwatch.parsers.rules.lint import prefix_problems
-from kernwatch.parsers.rules.rule import all_rules
-
-log = logging.getLogger(__name__)
+from kernwatch.parsers.rules.rule import Matcher, all_rules
 
 _FLEET_WIDE = ("patterns", "enforce", "fleet", "overrides")  # read where no node's labels are known
 
@@ -23,9 +18,7 @@ def load_policy(settings: Settings) -> Policy:
     rules = all_rules(settings.rules.patterns)
     for rule in rules:
         if rule.is_custom:
-            rule.validate()
-            for problem in prefix_problems(rule):
-                log.warning("%s", problem)
+            _validate_pattern(rule)
     _validate_overrides(settings.rules)
     return Policy(
         settings.rules,
@@ -34,6 +27,16 @@ def load_policy(settings: Settings) -> Policy:
         _inventory(settings),
         {rule.id: rule.keys for rule in rules},
     )
+
+
+def _validate_pattern(rule: Matcher) -> None:
+    import logging  # here, so that a scan with no site pattern starts sooner
+
+    from kernwatch.parsers.rules.lint import prefix_problems
+
+    rule.validate()
+    for problem in prefix_problems(rule):
+        logging.getLogger(__name__).warning("%s", problem)
 
 
 def _validate_overrides(rules: Rules) -> None:

@@ -6,7 +6,7 @@ The search is Hyperscan's (Vectorscan's on Arm), which takes about as long for 3
 import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import hyperscan
@@ -19,6 +19,11 @@ Literal = str | tuple[str, str]
 
 class Word(str):
     """A literal that matches in any letter case, and that only `Prefilter.search` reports."""
+
+
+class Found(NamedTuple):
+    hits: list[tuple[int, int]]  # the start and end of each line that holds a literal
+    words: list[int]  # the end of each other whole line that holds a word
 
 
 def count_lines(data: bytes) -> int:
@@ -47,11 +52,12 @@ class Prefilter:
         """The start and end of each line that holds a literal, in order and without its line feed."""
         return _lines(data, self._matches(data))
 
-    def search(self, data: bytes) -> tuple[list[tuple[int, int]], set[int]]:
-        """In one pass, what `lines` gives, and the end of each line that holds a word."""
+    def search(self, data: bytes) -> Found:
+        """Literals and words in one pass, each in order."""
         words: list[int] = []
-        lines, find = list(_lines(data, self._matches(data, words))), data.find
-        return lines, {find(b"\n", end) for end in words}
+        hits, find = list(_lines(data, self._matches(data, words))), data.find
+        ends = {find(b"\n", end) for end in words}
+        return Found(hits, sorted(ends.difference([-1], (end for _, end in hits))))
 
     def _matches(self, data: bytes, words: list[int] | None = None) -> list[tuple[int, int]]:
         """Where each match ends, and its literal's index, in order. Where words end is added to `words`."""

@@ -50,6 +50,8 @@ def scan(settings: Settings, files: tuple[str, ...], as_json: bool, signals: boo
     from kernwatch.operations.scan import judge_and_keep, judge_files
     from kernwatch.stream_app.offline import needs_attention
 
+    gc.freeze()  # the modules are no garbage, so no collection need walk them
+
     # Only the flags count: a settings file's `state_dir` and `port` are those of a service.
     keeps, serves = (click.get_current_context().params[name] is not None for name in ("state_dir", "port"))
     on_signal = (lambda *found: print(signal_line(*found))) if signals else None

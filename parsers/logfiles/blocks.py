@@ -11,7 +11,7 @@ from kernwatch.parsers.logfiles.entries import compiled
 from kernwatch.parsers.logfiles.files import CHUNK_BYTES, Unreadable
 from kernwatch.parsers.logfiles.sources import QUOTING_A_JOB
 from kernwatch.parsers.plain_text import COLOUR, as_typed, with_line_feeds_for_cr
-from kernwatch.parsers.prefilter import count_lines
+from kernwatch.parsers.prefilter import Found, count_lines
 
 CONTEXT_BYTES = 1 << 14
 LINE_BYTES = 1 << 20
@@ -30,6 +30,8 @@ class Block(NamedTuple):
     start: int
     end: int
     lines_before: int
+    offset: int | None = None  # where the file has `data`, if nothing so far had to be mended
+    found: Found | None = None  # if it has been searched already
 
     def after(self, position: int) -> Iterator[bytes]:
         """The lines after the one that ends here."""
@@ -52,19 +54,24 @@ class Blocks:
         self.has_nul = False
         self.damage: str | None = None  # why reading stopped early, in words that follow the file's name
         self._source = chunks
+        self._latest = b""  # the source's chunk
 
     def __iter__(self) -> Iterator[Block]:
         data, start, lines_before = b"", 0, 0
+        size, is_verbatim = 0, True
         text = map(with_line_feeds_for_cr, _as_utf8(self._chunks()))
         for chunk in _one_line_each(_uncoloured(self._cleaned(_unexported(text)))):
             lines = count_lines(chunk)
             if not lines and len(data) > LINE_BYTES:
+                is_verbatim = False
                 continue
+            is_verbatim &= chunk is self._latest  # each step passes on the same object, unless it mends it
             data += chunk
+            size += len(chunk)
             self.lines += lines
             is_full = len(data) >= CHUNK_BYTES  # so a small file is one block
             if is_full and (end := data.rfind(b"\n", start, max(len(data) - CONTEXT_BYTES, 0)) + 1):
-                yield Block(data, start, end, lines_before)
+                yield Block(data, start, end, lines_before, size - len(data) if is_verbatim else None)
                 lines_before = self.lines - count_lines(data[end:])
                 cut = data.rfind(b"\n", 0, max(end - CONTEXT_BYTES, 0)) + 1
                 data, start = data[cut:], end - cut
@@ -76,7 +83,9 @@ class Blocks:
 
     def _chunks(self) -> Iterator[bytes]:
         try:
-            yield from self._source
+            for chunk in self._source:
+                self._latest = chunk
+                yield chunk
         except Unreadable as error:
             self.damage = str(error)
 

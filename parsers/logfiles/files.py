@@ -36,6 +36,7 @@ class File(NamedTuple):
     is_loose: bool  # the user named it, and so it has to be a log
     saved_s: float
     chunks: Iterator[bytes]  # decompressed; raises Unreadable where they break off
+    descriptor: int | None = None  # if the chunks are a whole file on disk, as it is
 
 
 class Unreadable(Exception):
@@ -113,7 +114,9 @@ class _Unpacker:
             elif why := next((why for magic, why in _UNSUPPORTED.items() if head.startswith(magic)), None):
                 yield _unreadable(path, is_loose, why)
             else:
-                yield File(path, is_loose, saved_s, self._chunks(stream, layers > 0, depth > 0))
+                chunks = self._chunks(stream, layers > 0, depth > 0)
+                is_on_disk = not layers and stream.seekable() and not stream.tell()
+                yield File(path, is_loose, saved_s, chunks, stream.fileno() if is_on_disk else None)
         except _damage() as error:
             yield _unreadable(path, is_loose, f"cannot be unpacked: {error}; copy it again")
 

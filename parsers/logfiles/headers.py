@@ -32,7 +32,7 @@ _FAILURE = (
 )
 
 
-class Section(NamedTuple):
+class LogSection(NamedTuple):
     """Whose lines follow a header."""
 
     hosts: tuple[str, ...] = ()
@@ -40,16 +40,16 @@ class Section(NamedTuple):
     is_crash_dump: bool = False
 
 
-def section_at(line: str, following: list[str]) -> Section | None:
+def section_at(line: str, following: list[str]) -> LogSection | None:
     """The section that this line opens, given the two lines after it."""
     if compiled(_RULE).fullmatch(line) and following[1:] == [line]:
         listed = compiled(_HOST_LIST).fullmatch(following[0])
-        return Section(_hosts(listed[1])) if listed else None
+        return LogSection(_hosts(listed[1])) if listed else None
     if echoed := compiled(_ECHOED_HOST).fullmatch(line) or compiled(_ANSIBLE_HOST).fullmatch(line):
-        return Section((echoed[1],))
+        return LogSection((echoed[1],))
     if file := compiled(_FILE).fullmatch(line):
-        return Section(path=file[1])
-    return Section(is_crash_dump=True) if compiled(_DUMP_PART).fullmatch(line) else None
+        return LogSection(path=file[1])
+    return LogSection(is_crash_dump=True) if compiled(_DUMP_PART).fullmatch(line) else None
 
 
 def failure_in(line: str) -> tuple[str | None, str] | None:

@@ -21,7 +21,7 @@ _ZONE = r"(?:Z|[+-]\d\d:?\d\d)"
 # It takes only a stamp that is too long to be part of a process's name.
 _KERN_LOG = re.compile(
     r"(\d{4}-[\d:.TZ+-]{15,30}|[A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:[\d.]+) "
-    r"([^ :]+) kernel: (?:\[(?=[ \d.]{12}) *(\d{1,10}\.\d{6})\] (?![\[ :])|(?![\[ ]))",
+    r"([^ :]+) kernel: (?:\[(?=[ \d.]{12}) *(\d{1,10}\.\d{6})\] (?![ :]|\[(?![A-Za-z]{2}))|(?![\[ ]))",
     re.ASCII,
 )
 _DATE = (

@@ -13,7 +13,7 @@ from kernwatch.parsers.logfiles.blocks import PASTE_BYTES, Block
 from kernwatch.parsers.logfiles.dates import DateParser
 from kernwatch.parsers.logfiles.entries import BOOT_LINE, Entry, compiled, is_boot_line
 from kernwatch.parsers.logfiles.file_names import is_standard_log, rotation
-from kernwatch.parsers.logfiles.headers import Section
+from kernwatch.parsers.logfiles.headers import LogSection
 from kernwatch.parsers.logfiles.prefixes import FURTHER_LINE, INDENT, PrefixParser, without_host_or_file
 from kernwatch.parsers.logfiles.sources import QUOTING_A_JOB, daemon_of, quotes_a_job
 from kernwatch.parsers.logfiles.summary import ReadSummary
@@ -55,7 +55,7 @@ class FileReader:
         every_line: bool = False,
     ) -> None:
         self.host: str | None = None  # from a bug report's header, whatever its lines say
-        self.sections: dict[str, Section] = {}  # by the name of their log
+        self.sections: dict[str, LogSection] = {}  # by the name of their log
         self.failures: dict[str, str] = {}  # why a parallel shell got no log, by host
         self._path = rotation(path)[0]
         self._parser = parser
@@ -83,7 +83,7 @@ class FileReader:
         self._words: list[int] = []  # the ends of lines with a trouble word, until they are counted
 
     def entries(self, block: Block) -> Iterator[Entry]:
-        data, first, last, _ = block
+        data, first, last = block.data, block.start, block.end
         read, previous = self._prefixes.read, -1
         further = FURTHER_LINE.decode()  # `in` is several times as fast on text as on bytes
         for start, end in self._hits(block):
@@ -157,14 +157,14 @@ class FileReader:
         self._joiner = Joiner(block, self._prefixes, self._parser)
         if self._every_line:
             return [line.span() for line in compiled(rb".+").finditer(data)]
-        hits, words = self._parser.prefilter.search(data)
+        hits, words = block.found or self._parser.prefilter.search(data)
         more = list(Prefilter(headers.REPORT_LITERALS).lines(data)) if self._is_report else []
         if len(data) <= PASTE_BYTES and not block.lines_before:
             more += self._joiner.wrapped_lines()
         if self._unknown:
-            words.add(data.find(b"\n"))  # a level is searched for with the line feed before it
-            self._words = sorted(words.difference(end for _, end in chain(hits, more)))
-            del self._words[: bisect_left(self._words, block.start)]
+            if more or not block.start:  # a level is searched for with the line feed before it
+                words = sorted({data.find(b"\n"), *words}.difference(end for _, end in chain(hits, more)))
+            self._words = words[bisect_left(words, block.start) :]
         return sorted({*hits, *more}) if more else hits
 
     def _count_unknown(self, before: int) -> None:
@@ -256,7 +256,7 @@ class FileReader:
         elif not self._is_report and (section := headers.section_at(text, list(islice(following, 2)))):
             yield from self._open_section(SECTION, section)
         elif failure := headers.failure_in(text):
-            hosts = [failure[0]] if failure[0] else self.sections.get(self._section, Section()).hosts
+            hosts = [failure[0]] if failure[0] else self.sections.get(self._section, LogSection()).hosts
             self.failures = dict.fromkeys(hosts, failure[1]) | self.failures
         elif text.startswith(BOOT_LINE) and self._among_timed_lines(end):
             return  # it is /proc/version, pasted beside the log
@@ -291,7 +291,7 @@ class FileReader:
         yield from self._tick(self._block.before(self._start, prefix.encode() or b"\n"))
         self._boots[prefix] = f"{self._scope} {boot}"
 
-    def _open_section(self, kind: str, section: Section) -> Iterator[Entry]:
+    def _open_section(self, kind: str, section: LogSection) -> Iterator[Entry]:
         is_preamble = self._is_report and not self._section  # its `Date: ...` would pass for a host's line
         if not (self._skipping or is_preamble):
             yield from self._tick(islice(filter(bytes.strip, self._block.before(self._start)), 1))
@@ -310,7 +310,7 @@ class FileReader:
             if self.host is None:  # only the report's own date comes before `uname`
                 self._dates.saved_on(date)
         else:
-            yield from self._open_section(REPORT_SECTION, Section())
+            yield from self._open_section(REPORT_SECTION, LogSection())
             # /proc/version, Xorg's log and the installer's hold lines that would pass for another boot's.
             self._skipping = copied is not None and not (
                 copied.startswith("/var/log/") and is_standard_log(copied)

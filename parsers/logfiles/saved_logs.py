@@ -1,5 +1,6 @@
 """Reads saved logs into batches for the engine. The rest of this folder is its steps."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import chain
@@ -15,13 +16,14 @@ from kernwatch.parsers.logfiles.dates import DateParser
 from kernwatch.parsers.logfiles.entries import UNNAMED, Entry, compiled
 from kernwatch.parsers.logfiles.file_names import HOSTNAME_FILE, is_crash_dump, log_name, rotation
 from kernwatch.parsers.logfiles.files import File, files_at
-from kernwatch.parsers.logfiles.headers import Section
+from kernwatch.parsers.logfiles.headers import LogSection
 from kernwatch.parsers.logfiles.is_log import Survey
 from kernwatch.parsers.logfiles.newest_first import is_newest_first, oldest_first
 from kernwatch.parsers.logfiles.node_names import NodeNames
 from kernwatch.parsers.logfiles.proof import Blank, unseen
 from kernwatch.parsers.logfiles.reader import LITERALS, SECTION, FileReader
 from kernwatch.parsers.logfiles.runs import Run, RunSplitter, Spool
+from kernwatch.parsers.logfiles.search_ahead import LARGE_BYTES, searched_ahead
 from kernwatch.parsers.logfiles.storms import folded
 from kernwatch.parsers.logfiles.summary import ReadSummary
 from kernwatch.parsers.logfiles.timeline import timeline
@@ -58,7 +60,7 @@ class SavedLogs:
         self._dates = DateParser()
         self._spool = Spool()
         self._names = NodeNames(node)
-        self._sections: dict[Origin, Section] = {}
+        self._sections: dict[Origin, LogSection] = {}
         self._with_kernel_lines: list[str] = []
         self._blanks: list[Blank] = []
         self._empty: list[str] = []  # a sentence for each empty file that the user named
@@ -116,6 +118,9 @@ class SavedLogs:
             return survey.is_log or (not source.has_nul and any(run.first.text for run in splitter.runs))
 
         blocks = self._surveyed(source, survey, is_log)
+        is_searched = not self._for_history  # a history takes every line
+        if is_searched and file.descriptor is not None and os.fstat(file.descriptor).st_size >= LARGE_BYTES:
+            blocks = searched_ahead(blocks, file.descriptor, self._parser.prefilter)
         if first := next(blocks, None):
             blocks = chain([first], blocks)
             if on_signal:
@@ -155,10 +160,11 @@ class SavedLogs:
         hosts = {host for run in runs if (host := run.first.host) and host not in UNNAMED}
         self._names.add_log(file.path, file.is_loose, hosts or survey.hosts)
         only = next(iter(hosts)) if len(hosts) == 1 else None
+        saved = min(max(micros(file.saved_s), 0), LATEST)
+        whole_file, is_dump = LogSection(), is_crash_dump(file.path)
         for run in runs:
-            section = reader.sections.get(run.first.log, Section())
-            run.saved = min(max(micros(file.saved_s), 0), LATEST)
-            run.is_crash_dump = section.is_crash_dump or is_crash_dump(file.path)
+            section = reader.sections.get(run.first.log, whole_file)
+            run.saved, run.is_crash_dump = saved, is_dump or section.is_crash_dump
             for host, path in self._owners(file.path, section, run.first, only):
                 self._names.add_run(host, path, run)
 
@@ -176,7 +182,7 @@ class SavedLogs:
             self.summary.passed_over += 1
 
     def _owners(
-        self, path: str, section: Section, entry: Entry, only: str | None = None
+        self, path: str, section: LogSection, entry: Entry, only: str | None = None
     ) -> list[tuple[str | None, str]]:
         """Each host that a line is of, and the log's path. `only` is the one host that its file names."""
         prefix = "" if entry.log.startswith(SECTION) else entry.log
@@ -189,7 +195,7 @@ class SavedLogs:
         return [(host, path) for host in section.hosts or [only or entry.host]]
 
     def _nodes_of(self, origin: Origin, entry: Entry) -> list[str]:
-        owners = self._owners(origin.path, self._sections.get(origin, Section()), entry)
+        owners = self._owners(origin.path, self._sections.get(origin, LogSection()), entry)
         return [self._names.node_of(host, path) for host, path in owners]
 
     def _read_hostname(self, file: File) -> None:
@@ -209,7 +215,7 @@ class SavedLogs:
                 signal = self._parser.parse(entry.line(entry.uptime or 0))
                 if signal and signal.kind != "nic.probed":  # it only dates what follows
                     signal.times = entry.times
-                    hosts = reader.sections.get(entry.log, Section()).hosts if not entry.host else ()
+                    hosts = reader.sections.get(entry.log, LogSection()).hosts if not entry.host else ()
                     for host in hosts or [entry.host or reader.host or self._node]:
                         on_signal(shown, reader.line_number(), host, signal)
             yield block

@@ -35,7 +35,7 @@ class Origin(NamedTuple):
     section: str = ""
 
 
-class _Tally:
+class _KindCount:
     def __init__(self, first: Entry) -> None:
         self.first = first
         self.count = 0
@@ -45,7 +45,7 @@ class UnknownLines:
     """Making a template is slow, so it is done once for each *shape*: a line without its hex digits."""
 
     def __init__(self) -> None:
-        self._tallies: dict[Origin, dict[str, _Tally]] = defaultdict(dict)  # by template
+        self._tallies: dict[Origin, dict[str, _KindCount]] = defaultdict(dict)  # by template
         self._kinds: dict[str, str] = {}  # each template, so that one copy of it is kept
         self._shapes: dict[bytes, str | None] = {}  # None for what is no trouble
 
@@ -60,7 +60,7 @@ class UnknownLines:
             if shape not in self._shapes:
                 self._learn(shape, read(lines[first]))
             if kind := self._shapes[shape]:
-                tally = tallies.get(kind) or tallies.setdefault(kind, _Tally(read(lines[first])))
+                tally = tallies.get(kind) or tallies.setdefault(kind, _KindCount(read(lines[first])))
                 tally.count += count
 
     def add_entry(self, entry: Entry, node: str) -> None:
@@ -70,7 +70,7 @@ class UnknownLines:
             self._learn(shape, entry)
         if kind := self._shapes[shape]:
             first = Entry(entry.text, host=node)
-            self._tallies[Origin("", node)].setdefault(kind, _Tally(first)).count += entry.times
+            self._tallies[Origin("", node)].setdefault(kind, _KindCount(first)).count += entry.times
 
     def kinds(self, nodes_of: Callable[[Origin, Entry], list[str]]) -> list[UnknownLine]:
         """A node's logs repeat each other, so for each node the log with the highest count speaks."""

@@ -19,7 +19,7 @@ LABELS = {"shipper": "foreign"}
 LONGEST_STEP = 5 * SECOND  # so that an outage of Kafka is no proof that a link stayed down
 BATCH_BYTES = limits.RECORD_BYTES // 2
 
-Batch = tuple[str, bytes]  # the node, and its record
+KeyedRecord = tuple[str, bytes]  # the node, and its record
 
 
 class Relay:
@@ -56,9 +56,9 @@ class Relay:
             self._fresh[arrival.node].append(arrival)
             self.held += 1
 
-    def end_round(self, quiet_for: int) -> list[Batch]:
+    def end_round(self, quiet_for: int) -> list[KeyedRecord]:
         """`quiet_for` is how long the topics are known to have held nothing more. Zero in a backlog."""
-        batches: list[Batch] = []
+        batches: list[KeyedRecord] = []
         for node, ready in self._ready.items():
             latest = max(arrival.wall for arrival in ready)
             fresh = self._fresh.pop(node, [])
@@ -73,7 +73,7 @@ class Relay:
         self.held = 0
         return batches + list(self._heartbeats(min(quiet_for, LONGEST_STEP), busy))
 
-    def _batches(self, node: str, arrivals: list[Arrival]) -> Iterator[Batch]:
+    def _batches(self, node: str, arrivals: list[Arrival]) -> Iterator[KeyedRecord]:
         timeline = self._timelines[node]
         arrivals.sort(key=lambda arrival: (arrival.wall, arrival.line.stamp or 0))
         dated = [(timeline.to_line(arrival), timeline.boot, timeline.booted) for arrival in arrivals]
@@ -81,7 +81,7 @@ class Relay:
             for rows in _packed(line for line, _, _ in run if line):
                 yield node, _header(node, boot, booted, 0) + rows
 
-    def _heartbeats(self, step: int, busy: set[str]) -> Iterator[Batch]:
+    def _heartbeats(self, step: int, busy: set[str]) -> Iterator[KeyedRecord]:
         """Only for a deadline that has passed: a quiet fleet costs nothing."""
         for node, timeline in self._timelines.items():
             if step and node not in busy:

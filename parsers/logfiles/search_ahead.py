@@ -1,0 +1,78 @@
+"""Searches a large file in a second process, while the first counts its lines and reads the hits.
+
+Each process reads the file for itself, which is quicker than handing the bytes over. A thread would gain
+nothing, because Hyperscan needs Python's lock for each match.
+
+Nothing depends on the second process. A block that it has not reported on is searched as in a small file.
+"""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO
+
+import msgspec
+
+from kernwatch.parsers.logfiles.blocks import Block
+from kernwatch.parsers.logfiles.files import CHUNK_BYTES
+from kernwatch.parsers.prefilter import Found, Prefilter
+
+LARGE_BYTES = 16 << 20  # a smaller file is searched in about the time that a process takes to start
+
+# A report is a line of JSON: the last line feed that the search has passed, and what it found on the way.
+_decode = msgspec.json.Decoder(tuple[int, Found]).decode
+
+
+def searched_ahead(blocks: Iterable[Block], descriptor: int, prefilter: Prefilter) -> Iterator[Block]:
+    """The blocks of this open file, with `found` set where the second process has searched the same bytes."""
+    reading, writing = os.pipe()
+    child = None
+    with suppress(OSError):  # login nodes limit each user's processes
+        child = os.fork()
+    if child == 0:
+        try:
+            os.close(reading)
+            _search(descriptor, prefilter, os.fdopen(writing, "wb"))
+        finally:
+            os._exit(0)
+    os.close(writing)
+    try:
+        with os.fdopen(reading, "rb") as reports:  # closing it ends the child, at its next report
+            yield from _with_found(blocks, reports)
+    finally:
+        if child:
+            with suppress(ChildProcessError):  # the program that started us may have SIGCHLD ignored
+                os.waitpid(child, 0)
+
+
+def _search(descriptor: int, prefilter: Prefilter, reports: IO[bytes]) -> None:
+    """Each piece starts with the last one's line feed, since a word may begin with it."""
+    at = 0
+    while (last := (data := os.pread(descriptor, CHUNK_BYTES, at)).rfind(b"\n")) > 0:
+        reports.write(msgspec.json.encode((at + last, _moved(prefilter.search(data), last, at))) + b"\n")
+        reports.flush()
+        at += last
+
+
+def _with_found(blocks: Iterable[Block], reports: IO[bytes]) -> Iterator[Block]:
+    searched, ahead = 0, Found([], [])  # as positions in the file
+    for block in blocks:
+        if (at := block.offset) is not None:
+            last = at + block.data.rfind(b"\n")
+            while searched < last and (report := reports.readline()).endswith(b"\n"):
+                searched, more = _decode(report)
+                ahead.hits.extend(more.hits)
+                ahead.words.extend(more.words)
+            del ahead.hits[: bisect_left(ahead.hits, (at,))], ahead.words[: bisect_left(ahead.words, at)]
+            if searched >= last:
+                block = block._replace(found=_moved(ahead, last, -at))
+        yield block
+
+
+def _moved(found: Found, last: int, by: int) -> Found:
+    """The lines that end at `last` or before, with `by` added to each position."""
+    return Found(
+        [(start + by, end + by) for start, end in found.hits if end <= last],
+        [end + by for end in found.words if end <= last],
+    )
