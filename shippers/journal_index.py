@@ -108,8 +108,10 @@ class Index:
 
     def _ends_before(self, boot: str, sought: Cursor) -> bool:
         """A crash takes the entries that had not reached the disk, though they may have been shipped."""
-        last = [Cursor.parse(cursor) for cursor in self.tail(boot)[:1]]
-        return any(each.series == sought.series and each.seq < sought.seq for each in last)
+        if not (tail := self.tail(boot)):
+            return False
+        last = Cursor.parse(tail[0])
+        return last.series == sought.series and last.seq < sought.seq
 
     def _newest(self, boots: set[str]) -> str:
         self._select().add_match(*(f"_BOOT_ID={boot}" for boot in boots))

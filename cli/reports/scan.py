@@ -1,6 +1,7 @@
 """The verdicts on saved logs, for a person: worst first, then what was read and what it could not show."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from click import style
 
@@ -94,7 +95,12 @@ def _incident(incident: Event, uptime: int | None) -> Iterator[str]:
     rows = [(name, text) for name, text in facts.items() if text]
     rows += [("" if index else "Log", line) for index, line in enumerate(incident.evidence)]
     for name, text in rows:
-        yield f"  {style(f'{name:<7}', dim=True)} {printable(text)}"
+        yield f"  {_label(name)} {printable(text)}"
+
+
+@cache
+def _label(name: str) -> str:
+    return style(f"{name:<7}", dim=True)
 
 
 def _nodes(incident: Event) -> str:

@@ -30,6 +30,7 @@ class Run:
         self.is_crash_dump = False
         self.first = first
         self.last = first
+        self.size = 0  # how many entries it has
         self.held: list[Entry] = []
         self.stored: list[tuple[int, int]] = []  # offset and size in the spool
         self._spool = spool
@@ -57,6 +58,7 @@ class Spool:
         if not run.held:
             self._holding.append(run)
         run.held.append(entry)
+        run.size += 1
         self._bytes += len(entry.text) + ENTRY_BYTES
         if self._bytes > HELD_BYTES:
             try:

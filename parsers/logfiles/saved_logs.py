@@ -24,7 +24,7 @@ from kernwatch.parsers.logfiles.proof import Blank, unseen
 from kernwatch.parsers.logfiles.reader import LITERALS, SECTION, FileReader
 from kernwatch.parsers.logfiles.runs import Run, RunSplitter, Spool
 from kernwatch.parsers.logfiles.search_ahead import LARGE_BYTES, searched_ahead
-from kernwatch.parsers.logfiles.storms import folded
+from kernwatch.parsers.logfiles.storms import STORM_LINES, folded
 from kernwatch.parsers.logfiles.summary import ReadSummary
 from kernwatch.parsers.logfiles.timeline import timeline
 from kernwatch.parsers.logfiles.unknown_lines import WORDS, Origin, UnknownLines
@@ -96,7 +96,8 @@ class SavedLogs:
                 if run.first.wall is None and run.first.text:
                     (summary.untimed if run.last.uptime is None else summary.undated).add(node)
             entries = timeline(runs, self._for_history)
-            yield from splitter.batches(node, entries if self._for_history else folded(entries))
+            may_be_storm = not self._for_history and sum(run.size for run in runs) > STORM_LINES
+            yield from splitter.batches(node, folded(entries) if may_be_storm else entries)
         if self._for_history and (summary.undated or summary.untimed):
             summary.assumed.add("date")
         if self._unknown:

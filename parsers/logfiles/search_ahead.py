@@ -19,6 +19,7 @@ from kernwatch.parsers.logfiles.files import CHUNK_BYTES
 from kernwatch.parsers.prefilter import Found, Prefilter
 
 LARGE_BYTES = 16 << 20  # a smaller file is searched in about the time that a process takes to start
+PIPE_BYTES = 1 << 16  # emptying the whole pipe at once wakes the child least often
 
 # A report is a line of JSON: the last line feed that the search has passed, and what it found on the way.
 _decode = msgspec.json.Decoder(tuple[int, Found]).decode
@@ -38,7 +39,7 @@ def searched_ahead(blocks: Iterable[Block], descriptor: int, prefilter: Prefilte
             os._exit(0)
     os.close(writing)
     try:
-        with os.fdopen(reading, "rb") as reports:  # closing it ends the child, at its next report
+        with os.fdopen(reading, "rb", PIPE_BYTES) as reports:  # closing it ends the child at its next report
             yield from _with_found(blocks, reports)
     finally:
         if child:

@@ -1,6 +1,7 @@
 """The engine's entry point: one step for one batch of one node."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import cache
 
 import msgspec
 
@@ -39,7 +40,6 @@ from kernwatch.stream_app.engine.dedupe import identity, is_replay, is_replayed_
 from kernwatch.stream_app.engine.findings import Finding, family_in_code
 from kernwatch.stream_app.engine.link_log import LinkLog
 from kernwatch.stream_app.engine.records import assembly, crashes
-from kernwatch.stream_app.engine.samples.observe import observe
 from kernwatch.stream_app.engine.state import LastHeard, NodeState
 
 # The other kinds need only their rule.
@@ -178,6 +178,14 @@ def _detect(node: NodeContext, signal: Signal) -> None:
         DETECTORS[chosen.kind](node, chosen)
 
 
+@cache
+def _observer() -> Callable[[NodeContext, Sample], None]:
+    """Imported at the first sample: saved logs have none, and `scan` starts sooner without the detectors."""
+    from kernwatch.stream_app.engine.samples.observe import observe
+
+    return observe
+
+
 class _Step:
     def __init__(self, state: NodeState, policy: Policy, events: list[Event]) -> None:
         self.events = events
@@ -262,7 +270,7 @@ class _Step:
             case Sample() if not is_replayed_sample(state, item):
                 self._turn_to(self.real, item.mono, item.wall, f"{type(item).__name__} {item.mono}")
                 if self.real.is_enabled(PROBES):
-                    observe(self.real, item)
+                    _observer()(self.real, item)
             case Resolve() | Ack() | Forget() | Maintenance() | Checked():
                 self._obey(item)
             case Silence() if state.presence == "live":
