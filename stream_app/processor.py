@@ -1,11 +1,9 @@
 """One batch against one node's stored state: the part that `process` and `watch` share."""
 
-from collections import Counter
-from zlib import crc32
+from msgspec import Struct, json
+from prometheus_client import Counter
 
-from msgspec import Struct
-
-from kernwatch.model.batches import Header, encode_row
+from kernwatch.model.batches import Header
 from kernwatch.model.events import Event, NodeStatus
 from kernwatch.model.policy import Policy
 from kernwatch.model.samples import Sample
@@ -16,6 +14,7 @@ from kernwatch.stream_app.engine.state import STATE, NodeState
 from kernwatch.stream_app.engine.step import idle_until, status_of, step_in_place
 
 _FROM_THE_NODE = (Signal, Sample)
+_encode_into = json.Encoder().encode_into
 
 
 class BatchResult(Struct, frozen=True):
@@ -29,7 +28,7 @@ class BatchResult(Struct, frozen=True):
 class _Idle(Struct, frozen=True):
     """With this state, a like header and no items, nothing happens before `due`."""
 
-    checksum: int  # of the state
+    state: bytes  # the very object that the caller stores, so it takes no more memory
     header: Header
     due: int
     heard: int
@@ -38,13 +37,14 @@ class _Idle(Struct, frozen=True):
         last = self.header
         alike = header.boot == last.boot and header.labels == last.labels and header.goodbye == last.goodbye
         is_news = header.urgent or (header.follows or 0) > self.heard
-        return alike and not is_news and (header.through or 0) < self.due and crc32(stored) == self.checksum
+        return alike and not is_news and (header.through or 0) < self.due and stored == self.state
 
 
 class Processor:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._idle: dict[str, _Idle] = {}  # most batches are heartbeats, and need no state decoded
+        self._buffer = bytearray()
 
     def process(self, stored: bytes | None, parsed: Parsed) -> BatchResult:
         header = parsed.header
@@ -63,10 +63,12 @@ class Processor:
         _count(parsed, events)
         if state.forgotten or state.boot is None:
             return BatchResult(None, stored is not None, events, None)
-        encoded, status = encode_row(state), status_of(state)
+        # msgspec's own `encode` would leave up to half as much again allocated behind each state.
+        _encode_into(state, self._buffer)
+        encoded, status = stored if stored == self._buffer else bytes(self._buffer), status_of(state)
         if header.boot == state.boot and all(isinstance(item, _FROM_THE_NODE) for item in parsed.items):
             self._idle[header.node] = _Idle(
-                crc32(encoded), header, idle_until(state), state.heard.mono if state.heard else 0
+                encoded, header, idle_until(state), state.heard.mono if state.heard else 0
             )
         if status != before:
             return BatchResult(encoded, encoded != stored, events, status)
@@ -84,7 +86,11 @@ def _count(parsed: Parsed, events: list[Event]) -> None:
     if parsed.unknown:
         metrics.UNKNOWN_LINES.inc(parsed.unknown)
     if parsed.items:
-        for kind, count in Counter(item.kind for item in parsed.items if isinstance(item, Signal)).items():
-            metrics.SIGNALS.labels(kind).inc(count)
-    for event in events:
-        metrics.EVENTS.labels(event.severity).inc()
+        _count_each(metrics.SIGNALS, [item.kind for item in parsed.items if isinstance(item, Signal)])
+    if events:
+        _count_each(metrics.EVENTS, [event.severity for event in events])
+
+
+def _count_each(counter: Counter, labels: list[str]) -> None:
+    for label in set(labels):
+        counter.labels(label).inc(labels.count(label))

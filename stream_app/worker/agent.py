@@ -1,6 +1,5 @@
 """What an agent is: it turns a record into records to publish and states to store, with no I/O."""
 
-from collections.abc import Mapping
 from typing import Protocol
 
 from msgspec import Struct, json
@@ -16,7 +15,15 @@ from kernwatch.stream_app.worker.continuity import Interruption
 
 KEY_BYTES = 1024
 
-States = Mapping[str, bytes | None]  # by key; None for a node that was forgotten earlier in this round
+
+class States(Struct, frozen=True):
+    """The stored states by key, with the changes of the present round laid over them."""
+
+    stored: dict[str, bytes]
+    changed: dict[str, bytes | None] = {}
+
+    def get(self, key: str) -> bytes | None:
+        return self.changed[key] if key in self.changed else self.stored.get(key)
 
 
 class AgentOutput(Struct):

@@ -1,7 +1,6 @@
 """Runs an agent against its table, and makes its output durable in a crash-safe order."""
 
 import logging
-from collections import ChainMap
 from collections.abc import Sequence
 from functools import partial
 
@@ -77,7 +76,7 @@ class AgentRunner:
         stepped = partial(self._table.last_revision, first.partition)
         if not (interruption := await self._continuity.before(first, self._agent.state_topic, stepped)):
             return
-        output = self._agent.restore(interruption, self._table.states)
+        output = self._agent.restore(interruption, States(self._table.states))
         output.records += lost_topic_records(self._topics, interruption.remade, first.wall)
         changes = [(self._table.change(*each, first), first.partition) for each in output.states.items()]
         await self._write([(record, first.partition) for record in output.records])
@@ -101,14 +100,15 @@ class AgentRunner:
         log.info("Reading %s of %s.", f"partitions {sorted(owned)}" if owned else "none", self._agent.topic)
 
     def _step(self, records: Sequence[KafkaRecord]) -> tuple[Writes, Writes]:
-        states: ChainMap[str, bytes | None] = ChainMap({}, self._table.states)  # type: ignore[arg-type]
+        states = States(self._table.states)
         outputs: Writes = []
         changes: dict[str, KafkaRecord] = {}
 
         def gather(output: AgentOutput, cause: KafkaRecord) -> None:
-            outputs.extend((record, cause.partition) for record in output.records)
+            for record in output.records:
+                outputs.append((record, cause.partition))
             for key, state in output.states.items():
-                states[key] = state
+                states.changed[key] = state
                 changes[key] = self._table.change(key, state, cause)
 
         for record in records:

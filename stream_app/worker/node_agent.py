@@ -105,7 +105,7 @@ class NodeAgent:
 
     def restore(self, interruption: Interruption, states: States) -> AgentOutput:
         first, output = interruption.first, AgentOutput()
-        known = {node: stored for node in self._silence[first.partition].nodes if (stored := states[node])}
+        known = {node: stored for node in self._silence[first.partition].nodes if (stored := states.get(node))}
         if (published := interruption.statuses) is not None:
             output.records += [
                 status_record(self._topics, node, self.status(known[node]))
@@ -126,7 +126,7 @@ class NodeAgent:
         if interruption.skipped:
             log.warning("Batches of partition %d were deleted before a worker read them.", first.partition)
             self._met_after_gap[first.partition] = set()
-            output.records.append(self._lost_logs(known, known, first.wall))
+            output.records.append(self._lost_logs(known, States(known), first.wall))
         return output
 
     def status(self, state: bytes) -> NodeStatus:
@@ -166,12 +166,11 @@ class NodeAgent:
             )
 
     def _output(self, node: str, result: BatchResult) -> AgentOutput:
-        records = [event_record(self._topics, event) for event in result.events]
-        records += [
-            fleet_record(self._topics, FleetRecord(v=fleet.VERSION, event=event))
-            for event in result.events
-            if concerns_fleet(event, self.policy)
-        ]
+        records = []
+        for event in result.events:
+            records.append(event_record(self._topics, event))
+            if concerns_fleet(event, self.policy):
+                records.append(fleet_record(self._topics, FleetRecord(v=fleet.VERSION, event=event)))
         if result.status or (result.changed and result.state is None):
             records.append(status_record(self._topics, node, result.status))
         return AgentOutput(records, {node: result.state} if result.changed else {})
@@ -186,12 +185,12 @@ class NodeAgent:
         if met := self._met_after_gap.pop(tick.partition, None):
             output.records.append(self._lost_logs(met, states, tick.wall))
         for node in tracker.newly_silent():
-            if state := states[node]:
+            if state := states.get(node):
                 output.records.append(status_record(self._topics, node, self.status(state)))
         ending = tracker.out_of_maintenance(tick.wall)
         for node in ending:
             if (
-                (stored := states[node])
+                (stored := states.get(node))
                 and (order := STATE.decode(stored).maintenance)
                 and order.until <= tick.wall
             ):
@@ -200,7 +199,7 @@ class NodeAgent:
                 output.states |= ended.states
         for node in tracker.tick(tick.wall):
             if node not in ending:
-                output.states[node] = self._tell(node, states[node], Silence(wall=tick.wall)).state
+                output.states[node] = self._tell(node, states.get(node), Silence(wall=tick.wall)).state
         return output
 
     def _tell(self, node: str, stored: bytes | None, item: Silence | Maintenance) -> BatchResult:

@@ -1,35 +1,15 @@
 """A Faust table of raw states, whose recovery ignores late writes by a partition's former owner."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import faust
-from cramjam import lz4
 from faust.types import EventT
 
 from kernwatch.runtime.kafka.writer import KafkaRecord
 from kernwatch.stream_app.worker.faust_internals import FAUST_LOG, recovered_partitions
 
 REVISION = "kernwatch_revision"  # a header: it grows with the offset of the record that changed the state
-
-
-class _Unpacked(Mapping[str, bytes]):
-    """States are most of a worker's memory. LZ4 packs one to under a third, in a few microseconds."""
-
-    def __init__(self, packed: Mapping[str, bytes]) -> None:
-        self._packed = packed
-
-    def __getitem__(self, key: str) -> bytes:
-        return bytes(lz4.decompress_block(self._packed[key]))
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._packed
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._packed)
-
-    def __len__(self) -> int:
-        return len(self._packed)
 
 
 class StateTable(faust.Table[str, bytes]):
@@ -39,12 +19,9 @@ class StateTable(faust.Table[str, bytes]):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.states: dict[str, bytes] = {}
         self._partitions: dict[str, int] = {}
         self._revisions: dict[str, int] = {}
-
-    @property
-    def states(self) -> Mapping[str, bytes]:
-        return _Unpacked(self.data)
 
     def change(self, key: str, state: bytes | None, cause: KafkaRecord) -> KafkaRecord:
         """The changelog record that stores `state`. Apply it once it is acknowledged."""
@@ -62,7 +39,7 @@ class StateTable(faust.Table[str, bytes]):
         if change.value is None:
             self.discard(key)
         elif not 0 < revision < self._revisions.get(key, 0):
-            self.data[key] = bytes(lz4.compress_block(change.value))
+            self.states[key] = change.value
             self._partitions[key] = change.partition
             self._revisions[key] = revision
         return key
@@ -86,5 +63,5 @@ class StateTable(faust.Table[str, bytes]):
         return ((key, partition, self.states[key]) for key, partition in list(self._partitions.items()))
 
     def discard(self, key: str) -> None:
-        for held in (self.data, self._partitions, self._revisions):
+        for held in (self.states, self._partitions, self._revisions):
             held.pop(key, None)
