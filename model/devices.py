@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 
-class Device(Struct, frozen=True, omit_defaults=True):
+class Device(Struct, frozen=True, omit_defaults=True, gc=False):
     """What is known of a GPU, switch, adapter, port or other part. Unknown fields are left out."""
 
     pci: str | None = None  # lower case, as in 0000:9b:00.0

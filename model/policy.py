@@ -50,6 +50,8 @@ class Policy(Struct, frozen=True):
     def for_labels(self, labels: Mapping[str, str]) -> "Policy":
         """The policy for a node with these labels."""
         overrides = self.rules.overrides
+        if not overrides:
+            return self
         chosen = tuple(at for at, each in enumerate(overrides) if has_labels(labels, each.labels))
         if not chosen:
             return self

@@ -76,7 +76,9 @@ class NodeContext:
     @property
     def cause(self) -> str:
         cause = self._cause
-        return cause if isinstance(cause, str) else digest(cause.source, cause.stamp, identity(cause))
+        if not isinstance(cause, str):
+            cause = self._cause = digest(cause.source, cause.stamp, identity(cause))
+        return cause
 
     def wall_at(self, mono: int) -> int | None:
         return None if self.state.booted is None else self.state.booted + mono
@@ -90,7 +92,10 @@ class NodeContext:
         return due
 
     def incident_on(self, subject: str) -> Incident | None:
-        return next((each for each in reversed(self.state.incidents) if each.root.subject == subject), None)
+        for each in reversed(self.state.incidents):
+            if each.root.subject == subject:
+                return each
+        return None
 
     def incident(self, incident_id: str | None) -> Incident | None:
         for each in self.state.incidents:

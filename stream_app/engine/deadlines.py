@@ -3,7 +3,7 @@
 Each deadline fires at its own due time, so lag can delay a verdict but never change one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from kernwatch.model.batches import Maintenance
 from kernwatch.model.times import LATEST
@@ -13,17 +13,20 @@ from kernwatch.stream_app.engine.records import assembly
 from kernwatch.stream_app.engine.state import Incident, NodeState, PortState, Record, Wait
 
 _Timer = Record | PortState | Wait | Incident | Maintenance
+_NEVER = LATEST + 1
 
 
 def fire(nodes: Sequence[NodeContext], until: int) -> None:
     """Fire all that are due by `until`, earliest first."""
     while True:
-        first = min(_pending(nodes), key=lambda pending: pending[0], default=None)
-        if first is None or first[0] > until:
+        due, node, owner = _NEVER, nodes[0], None
+        for each in nodes:
+            if (first := _first_timer(each.state))[0] < due:
+                (due, owner), node = first, each
+        if owner is None or due > until:
             for node in nodes:
-                node.soonest = first[0] if first else LATEST + 1
+                node.soonest = due
             return
-        due, node, owner = first
         if isinstance(owner, Record):
             assembly.close(node, owner)
         elif isinstance(owner, PortState):
@@ -42,18 +45,20 @@ def fire(nodes: Sequence[NodeContext], until: int) -> None:
 
 def next_due(state: NodeState) -> int:
     """Until then, the passing of time changes nothing."""
-    return min([*(due for due, _ in _timers(state)), next_due(state.drill) if state.drill else LATEST])
+    return min(_first_timer(state)[0], next_due(state.drill) if state.drill else LATEST)
 
 
-def _pending(nodes: Sequence[NodeContext]) -> Iterator[tuple[int, NodeContext, _Timer]]:
-    for node in nodes:
-        yield from ((due, node, timer) for due, timer in _timers(node.state))
-
-
-def _timers(state: NodeState) -> Iterator[tuple[int, _Timer]]:
-    waits = (wait for each in state.incidents for wait in each.waits)
-    quiet = [] if state.probes.no_log else state.incidents  # an unread log's silence proves nothing
-    timers: list[Record | PortState | Wait | Incident] = [*state.records, *state.ports, *waits, *quiet]
-    yield from ((timer.due, timer) for timer in timers if timer.due is not None)
-    if state.maintenance and (due := orders.maintenance_due(state)) is not None:
-        yield due, state.maintenance
+def _first_timer(state: NodeState) -> tuple[int, _Timer | None]:
+    """The one that is due first, and when."""
+    timers: list[Record | PortState | Wait | Incident] = [*state.records, *state.ports]
+    for incident in state.incidents:
+        timers += incident.waits
+    if not state.probes.no_log:  # an unread log's silence proves nothing
+        timers += state.incidents
+    soonest, first = _NEVER, None
+    for timer in timers:
+        if timer.due is not None and timer.due < soonest:
+            soonest, first = timer.due, timer
+    if state.maintenance and (due := orders.maintenance_due(state)) is not None and due < soonest:
+        return due, state.maintenance
+    return soonest, first

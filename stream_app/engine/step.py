@@ -160,8 +160,10 @@ def incidents_of(state: NodeState) -> list[Event]:
 
 
 def _parts(state: NodeState) -> list[NodeState]:
-    wholes = [state, *(other.state for other in state.other_boots)]
-    return [part for whole in wholes for part in (whole, whole.drill) if part]
+    parts = [state, state.drill] if state.drill else [state]
+    for other in state.other_boots:
+        parts += _parts(other.state)
+    return parts
 
 
 def _mono(item: Signal | Item) -> int:

@@ -106,7 +106,9 @@ def _states(reading: GpuReading) -> Iterator[tuple[str, str]]:
         yield reading.error, f"queries fail with the error {reading.error}"
     if reading.ecc_uncorrected:
         yield "ecc_uncorrected", f"{reading.ecc_uncorrected} uncorrected ECC errors since the last reset"
-    yield from ((flag, f"{flag} is set") for flag in FLAGS if getattr(reading, flag))
+    for flag in FLAGS:
+        if getattr(reading, flag):
+            yield flag, f"{flag} is set"
 
 
 def _narrowness(gpu: GpuContext, sample: GpusSample) -> Iterator[tuple[str, str]]:
@@ -119,8 +121,9 @@ def _narrowness(gpu: GpuContext, sample: GpusSample) -> Iterator[tuple[str, str]
         return
     # An operator who closes the incident says that this is the slot's width.
     subject = subject_of(gpu.device)
-    is_open = gpu.node.incident_on(subject) or (subject, "pcie_width") in held_by(gpu.node, PROBE)
-    if memory.reported_narrow and not is_open:
+    if memory.reported_narrow and not (
+        gpu.node.incident_on(subject) or (subject, "pcie_width") in held_by(gpu.node, PROBE)
+    ):
         memory.best_width = memory.accepted_width = width
     memory.best_width = min(max(memory.best_width, width), reading.pcie_full_width or WIDEST)
     peers = [peer.pcie_width for peer in sample.gpus if peer.device.model == reading.device.model]
@@ -143,6 +146,8 @@ def _rising(gpu: GpuContext) -> Iterator[tuple[str, str]]:
 
 def _slowdowns(gpu: GpuContext) -> Iterator[tuple[str, str]]:
     """A GPU at its limit throttles on and off with its load, which is one fault."""
+    if not (gpu.reading.slowdowns or gpu.memory.slowdowns):
+        return
     now, clear_after = gpu.node.now, micros(gpu.node.rules.probes.slowdown_clear_s)
     ended = {name: now if at is None else at for name, at in gpu.memory.slowdowns.items()}
     gpu.memory.slowdowns = {name: at for name, at in ended.items() if now - at < clear_after}
@@ -150,7 +155,8 @@ def _slowdowns(gpu: GpuContext) -> Iterator[tuple[str, str]]:
     if reasons & {"hardware_thermal", "power_brake"}:
         reasons.discard("hardware")  # the same slowdown, without its cause
     gpu.memory.slowdowns.update(dict.fromkeys(sorted(reasons)))
-    return ((name, f"clocks are held down by {name} slowdown") for name in gpu.memory.slowdowns)
+    for name in gpu.memory.slowdowns:
+        yield name, f"clocks are held down by {name} slowdown"
 
 
 def _as_xid(node: NodeContext, device: Device, code: int, recovery: int | None = None) -> Finding:

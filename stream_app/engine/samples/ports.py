@@ -80,9 +80,12 @@ def _unread(reading: PortReading) -> list[str]:
 
 
 def _errors(node: NodeContext, port: PortState, memory: PortMemory) -> Found:
-    window = in_words(node.rules.probes.errors_within_s)
+    within_s = node.rules.probes.errors_within_s
     return [
-        (_finding(port, name, f"has rising errors ({name})"), f"{name} rose by {rise} within {window}")
+        (
+            _finding(port, name, f"has rising errors ({name})"),
+            f"{name} rose by {rise} within {in_words(within_s)}",
+        )
         for name, rise in rises.in_excess(node, memory.errors).items()
     ]
 
@@ -94,9 +97,10 @@ def _slowness(node: NodeContext, port: PortState, reading: PortReading, memory: 
     accepted = memory.reported_slow and (port.subject, SLOW) not in held_by(node, PROBE)
     memory.best_gbps = reading.gbps if accepted else max(memory.best_gbps, reading.gbps)
     memory.reported_slow = reading.gbps < memory.best_gbps
+    if not memory.reported_slow:
+        return []
     summary = f"runs at {reading.gbps:g} Gb/s, down from {memory.best_gbps:g}"
-    evidence = f"sysfs shows a rate of {reading.gbps:g} Gb/s"
-    return [(_finding(port, SLOW, summary), evidence)] if memory.reported_slow else []
+    return [(_finding(port, SLOW, summary), f"sysfs shows a rate of {reading.gbps:g} Gb/s")]
 
 
 def _finding(port: PortState, fault: str, summary: str) -> Finding:

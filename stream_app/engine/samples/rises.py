@@ -25,9 +25,11 @@ def follow(
 ) -> Counters:
     """Take a reading. The first, and any that is not to be judged, only sets the baseline."""
     window = micros(node.rules.probes.errors_within_s)
-    new = Counters(read_at=node.now)
+    new, known = Counters(read_at=node.now), old.tallies if old else {}
     for name, limit in structs.asdict(limits).items():
-        tally, count = (old and old.tallies.get(name)) or Tally(), counts.get(name, 0)
+        if not (count := counts.get(name, 0)) and name not in known:
+            continue
+        tally = known.get(name) or Tally()
         if name in unread:
             count = tally.count
         if old and judge and limit and count > tally.count:  # a fall is a reset
