@@ -31,7 +31,14 @@ def to_datetime(wall: int) -> datetime:
 
 @lru_cache(maxsize=256)  # each event of an incident repeats the times of its evidence
 def to_rfc3339(wall: int) -> str:
-    return to_datetime(wall).isoformat(timespec="microseconds")[:26] + "Z"  # faster than strftime
+    minutes, rest = divmod(min(max(wall, 0), LATEST), MINUTE)
+    digits = str(rest).zfill(8)
+    return f"{_minute(minutes)}:{digits[:2]}.{digits[2:]}Z"
+
+
+@lru_cache(maxsize=1024)  # making a datetime is most of the cost
+def _minute(minutes: int) -> str:
+    return to_datetime(minutes * MINUTE).isoformat()[:16]
 
 
 def from_rfc3339(text: str) -> int:

@@ -1,6 +1,5 @@
 """A record of the logs topic to what the engine steps through. Only rows that matter are decoded."""
 
-import io
 from collections.abc import Mapping
 
 import msgspec
@@ -27,7 +26,7 @@ from kernwatch.model.signals import Signal
 from kernwatch.parsers.crash_dumps import read_dump
 from kernwatch.parsers.messages import Parser
 from kernwatch.parsers.nesting import refuse_deep
-from kernwatch.parsers.prefilter import Prefilter, count_lines
+from kernwatch.parsers.prefilter import Prefilter, Word, count_lines
 from kernwatch.parsers.rules.rule import all_rules
 from kernwatch.parsers.storms import parse_storm
 
@@ -36,7 +35,7 @@ Notice = Gap | CrashDump | Checked | Resolve | Ack | Maintenance | Forget | Sile
 BAD_ROWS = 100  # past these only lines are read, so that garbage costs little
 DRIVERS = ("NVRM", "mlx5_core")
 
-_DRIVER_TEXTS = [f'text":"{driver}'.encode() for driver in DRIVERS]
+_DRIVER_TEXTS = [Word(f'text":"{driver}') for driver in DRIVERS]
 _SAMPLE_BYTES = 4096
 _LINE = b'{"kind":"line",'  # how `encode_row` starts a line; any other row is decoded to see what it is
 _OTHER_ROW = rb"\n(?!" + regex.escape(_LINE) + rb"|\r?(?:\n|$))[^\n]++"
@@ -52,12 +51,11 @@ class Parsed(msgspec.Struct):
 
 class BatchReader:
     def __init__(self, patterns: Mapping[str, Pattern] = {}) -> None:
-        self._parser = Parser(patterns)
+        self._parser = Parser(patterns, extra=_DRIVER_TEXTS)
         self._prefilter = self._parser.prefilter
         self._other_rows = regex.compile(_OTHER_ROW)
         self._decoder: msgspec.json.Decoder[Line | Notice] = msgspec.json.Decoder(Line | Notice)
         self._lines_decoder = msgspec.json.Decoder(Line)
-        self._drivers = Prefilter(map(bytes.decode, _DRIVER_TEXTS))
         custom = [literal for rule in all_rules(patterns) if rule.is_custom for literal in rule.literals]
         self._custom = Prefilter(custom) if custom else None
 
@@ -67,16 +65,14 @@ class BatchReader:
             raise BadRecord("the record is empty")
         if len(record) > limits.RECORD_BYTES:
             raise BadRecord(f"the record has {len(record)} bytes, over the limit of {limits.RECORD_BYTES}")
-        first = io.BytesIO(record).readline()
+        first = record[: record.find(b"\n") + 1] or record
         refuse_deep(first)
         parsed = Parsed(HEADER.decode(first), lines=record.count(b"\n" + _LINE))
         if self._is_storm(record, len(first)) and self._take_all(record[len(first) :], parsed):
             return parsed
-        if len(record) > _SAMPLE_BYTES:
-            parsed.unknown = self._drivers.count(record)
-        else:  # a search has a fixed cost, and most batches are tiny
-            parsed.unknown = sum(map(record.count, _DRIVER_TEXTS))
-        for start, end in self._rows(record, parsed.lines):
+        hits, drivers = self._prefilter.search(record)
+        parsed.unknown = len(drivers)
+        for start, end in self._rows(record, hits, parsed.lines):
             if len(parsed.errors) >= BAD_ROWS and not record.startswith(_LINE, start):
                 continue
             try:
@@ -113,12 +109,13 @@ class BatchReader:
                 parsed.unknown += 1
         return True
 
-    def _rows(self, record: bytes, lines: int) -> list[tuple[int, int]]:
+    def _rows(self, record: bytes, hits: list[tuple[int, int]], lines: int) -> list[tuple[int, int]]:
         """Where the rows to decode are, in order."""
-        rows = [span for span in self._prefilter.lines(record) if record.startswith(_LINE, span[0])]
+        rows = [span for span in hits if record.startswith(_LINE, span[0])]
         if count_lines(record) - record.endswith(b"\n") > lines:
-            rows += ((row.start() + 1, row.end()) for row in self._other_rows.finditer(record))
-        return sorted(rows)
+            rows += [(row.start() + 1, row.end()) for row in self._other_rows.finditer(record)]
+            rows.sort()
+        return rows
 
     def _take(self, row: bytes, parsed: Parsed) -> None:
         usual = row.startswith(_LINE)
@@ -131,4 +128,5 @@ class BatchReader:
         parsed.lines += not usual
         if signal := self._parser.parse(item):
             parsed.items.append(signal)
-            parsed.unknown -= usual and item.text.startswith(DRIVERS)
+        elif usual and item.text.startswith(DRIVERS):
+            parsed.unknown += 1

@@ -105,7 +105,9 @@ class NodeAgent:
 
     def restore(self, interruption: Interruption, states: States) -> AgentOutput:
         first, output = interruption.first, AgentOutput()
-        known = {node: stored for node in self._silence[first.partition].nodes if (stored := states.get(node))}
+        known = {
+            node: stored for node in self._silence[first.partition].nodes if (stored := states.get(node))
+        }
         if (published := interruption.statuses) is not None:
             output.records += [
                 status_record(self._topics, node, self.status(known[node]))
