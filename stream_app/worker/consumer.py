@@ -31,9 +31,10 @@ log = logging.getLogger(__name__)
 # These bound memory, since a round ends before the next is fetched, and how long a storm holds others up.
 ROUND_RECORDS = 200
 FETCH_BYTES = 1 << 20  # of each partition, compressed
-# A round costs as much as a hundred heartbeats, so a worker that has caught up lets a few gather.
+# A round costs as much as a hundred heartbeats. So the broker holds each fetch back for this long, to let
+# records gather, unless there is a backlog of this size.
 PACE_S = 0.06
-FETCH_WAIT_MS = 200  # Faust's 1500 would keep a busy partition waiting behind a fetch of idle ones
+BACKLOG_BYTES = 1 << 18
 COMMIT_LIMIT_S = 3
 
 
@@ -120,7 +121,7 @@ class SafeConsumer(ExposedConsumer):
         self.app.rebalancing = True
         self.stop_flow()
         self._generation, self._lease_ends = generation_id, 0.0
-        self.set_fetch_wait(FETCH_WAIT_MS)
+        self.hold_fetches(PACE_S, BACKLOG_BYTES)
         await super().on_partitions_assigned(assigned, generation_id)
 
     def stop_flow(self) -> None:
@@ -180,7 +181,6 @@ class SafeConsumer(ExposedConsumer):
             self.progressed = time.monotonic()
         if not (fetched := await self._fetch(sources, wait_ms=1000)):
             return
-        paced = time.monotonic() + PACE_S
         self._unfinished = {}
         for last, records in fetched:
             self._unfinished[last.topic] = last, self._unfinished.get(last.topic, (last, []))[1] + records
@@ -188,8 +188,6 @@ class SafeConsumer(ExposedConsumer):
         for last, _ in list(self._unfinished.values()):
             await self.callback(last)
         await self._round_done.wait()
-        if not any(map(self.lag, {tp.topic for tp in sources})):
-            await asyncio.sleep(paced - time.monotonic())
 
     async def _fetch(self, partitions: set[TP], wait_ms: int) -> list[tuple[Message, list[KafkaRecord]]]:
         """For each partition: its last record as a Faust message, and all of its records."""

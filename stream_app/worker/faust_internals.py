@@ -63,8 +63,10 @@ class ExposedConsumer(Consumer):
         answered = await self.in_client_thread(coordinator._do_heartbeat())
         return answered, coordinator.generation
 
-    def set_fetch_wait(self, wait_ms: int) -> None:
-        self.client._fetcher._fetch_max_wait_ms = wait_ms
+    def hold_fetches(self, for_s: float, until_bytes: int) -> None:
+        """Faust has no settings for Kafka's fetch.max.wait.ms and fetch.min.bytes."""
+        fetcher = self.client._fetcher
+        fetcher._fetch_max_wait_ms, fetcher._fetch_min_bytes = round(for_s * 1000), until_bytes
 
     def positions(self, topic: str) -> list[tuple[TP, int, int]]:
         """Each assigned partition, the next offset to fetch and its end offset. Asks no broker."""

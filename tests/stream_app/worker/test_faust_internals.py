@@ -29,7 +29,7 @@ USED = {
         "ensure_coordinator_known",
         "generation",
     ],
-    Fetcher: ["_fetch_max_wait_ms"],
+    Fetcher: ["_fetch_max_wait_ms", "_fetch_min_bytes"],
     SubscriptionState: ["subscription"],
     Assignment: ["state_value", "tps"],
     TopicPartitionState: ["_position", "highwater"],
