@@ -9,7 +9,7 @@ from kernwatch.operations.dead_letters.store import StoredDeadLetter
 from kernwatch.parsers.foreign.records import ForeignReader
 from kernwatch.runtime.clock import wall_now
 from kernwatch.stream_app.engine.state import STATE
-from kernwatch.stream_app.foreign.relay import Batch, Relay
+from kernwatch.stream_app.foreign.relay import KeyedRecord, Relay
 
 
 class ForeignLetters:
@@ -20,7 +20,7 @@ class ForeignLetters:
         self._states = states
         self._restored: set[str] = set()
 
-    def batches(self, letter: StoredDeadLetter) -> list[Batch]:
+    def batches(self, letter: StoredDeadLetter) -> list[KeyedRecord]:
         """Empty for noise or an outdated line. Raises BadRecord if the letter is still unreadable."""
         written = from_rfc3339(letter.time) if letter.time else wall_now()
         arrivals, problem = self._reader.read(letter.value, letter.node.encode(), written)
