@@ -27,7 +27,8 @@ def select_entries(reader: Reader, boot: str, units: tuple[str, ...]) -> None:
     reader.flush_matches()
     reader.add_match("_TRANSPORT=kernel", "_TRANSPORT=driver")
     reader.add_disjunction()
-    names = [f"{unit}{suffix}" for unit in units for suffix in ("", ".service")]
+    # libsystemd looks up every name for every entry. One with a dot may be whole, as `data.mount` is.
+    names = [f"{unit}.service" for unit in units] + [unit for unit in units if "." in unit]
     reader.add_match(*(f"_SYSTEMD_UNIT={name}" for name in names))
     reader.add_disjunction()
     reader.add_match("_PID=1", *(f"UNIT={name}" for name in names))  # what systemd says of them

@@ -139,6 +139,16 @@ def test_what_systemd_says_of_a_unit_is_that_units_line_and_no_one_else_can_say_
     assert [(line["text"], line["source"]) for line in node.ship().lines[1:]] == [("Failed", FM)]
 
 
+@pytest.mark.parametrize(
+    ("named", "whole"),
+    [("bmc", "bmc.service"), ("bmc.service",) * 2, ("data.mount",) * 2, ("org.bmc", "org.bmc.service")],
+)
+def test_a_pattern_may_name_a_unit_of_any_type(tmp_path, journal, named, whole):
+    journal.append([entry("leak", 2, _TRANSPORT="journal", _SYSTEMD_UNIT=whole, **NOW)])
+    rules = {"patterns": {"leak": {"contains": "leak", "unit": named}}}
+    assert Node(tmp_path, journal_dir=str(journal.path), rules=rules).ship().texts == ["leak"]
+
+
 def logged(text, age_s=6, zone_s=0):
     stamp = time.strftime("%b %d %Y %H:%M:%S", time.gmtime(time.time() - age_s + zone_s))
     return f"[{stamp}] [ERROR] [tid 38] {text}\n"
