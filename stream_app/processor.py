@@ -65,7 +65,9 @@ class Processor:
             return BatchResult(None, stored is not None, events, None)
         # msgspec's own `encode` would leave up to half as much again allocated behind each state.
         _encode_into(state, self._buffer)
-        encoded, status = stored if stored == self._buffer else bytes(self._buffer), status_of(state)
+        encoded, status = bytes(self._buffer), status_of(state)
+        if stored and encoded == stored:
+            encoded = stored  # or `_Idle` would keep a second copy
         if header.boot == state.boot and all(isinstance(item, _FROM_THE_NODE) for item in parsed.items):
             self._idle[header.node] = _Idle(
                 encoded, header, idle_until(state), state.heard.mono if state.heard else 0
