@@ -15,7 +15,6 @@ ERROR_EXIT = 2
 # By module, the libraries that the node's Debian package leaves to the server's.
 SERVER_LIBRARIES = {
     "aiokafka": "aiokafka",
-    "cramjam": "cramjam",
     "faust": "faust-streaming",
     "lightkube": "lightkube",
     "mode": "mode-streaming",
