@@ -2,10 +2,15 @@
 
 import errno
 import os
+import stat
+import sys
+from itertools import count
+from pathlib import Path
 
 import pytest
 
 from kernwatch.parsers.logfiles import blocks, files, saved_logs, search_ahead
+from kernwatch.parsers.logfiles.runs import RunSplitter
 from kernwatch.parsers.prefilter import Prefilter
 from tests.cli.scan.test_forms import FORMS, SAVINGS
 
@@ -73,3 +78,54 @@ def test_a_limit_on_processes_loses_nothing(results, save, monkeypatch):
 
     monkeypatch.setattr(os, "fork", refuse)
     assert results(save(LOG))[1] == 1
+
+
+def test_a_file_that_is_written_anew_meanwhile_is_searched_as_it_is_read(results, save, scan, monkeypatch):
+    take, quiet = RunSplitter.take, NOISE * 1000
+
+    def take_and_rewrite(*given):
+        take(*given)
+        save(quiet[: 500 * len(NOISE)] + LOG)
+
+    monkeypatch.setattr(RunSplitter, "take", take_and_rewrite)
+    monkeypatch.setattr(saved_logs, "LARGE_BYTES", 0)
+    assert "4 incidents need attention; 1 had resolved" in scan(save(quiet)).output
+
+
+def open_for_reading():
+    with os.scandir("/proc/self/fd") as links:
+        return sum(bool(link.stat(follow_symlinks=False).st_mode & stat.S_IRUSR) for link in links)
+
+
+def test_an_interrupt_at_any_line_closes_the_pipe_before_the_wait(save, monkeypatch):
+    """Otherwise each process would wait for the other for ever, once the pipe was full."""
+    parent, waitpid, open_at_wait = os.getpid(), os.waitpid, []
+
+    def wait(*given):
+        open_at_wait.append(open_for_reading())
+        return waitpid(*given)
+
+    def interrupt(frame, event, _):
+        if frame.f_code is not search_ahead.searched_ahead.__code__ or os.getpid() != parent:
+            return None
+        if event == "line" and frame.f_locals.get("child") and next(lines) == chosen:
+            raise KeyboardInterrupt
+        return interrupt
+
+    monkeypatch.setattr(os, "waitpid", wait)
+    with Path(save(LOG)).open("rb") as file:
+        open_before, tracer = open_for_reading(), sys.gettrace()
+        for chosen in count():  # noqa: B007
+            lines = count()
+            searched = search_ahead.searched_ahead(blocks.Blocks([b"x"]), file.fileno(), Prefilter(["Xid"]))
+            sys.settrace(interrupt)
+            try:
+                next(searched)
+            except KeyboardInterrupt:
+                continue
+            finally:
+                sys.settrace(tracer)
+            searched.close()
+            break
+    assert chosen > 0
+    assert open_at_wait == [open_before] * (chosen + 1)
