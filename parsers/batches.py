@@ -26,7 +26,7 @@ from kernwatch.model.signals import Signal
 from kernwatch.parsers.crash_dumps import read_dump
 from kernwatch.parsers.messages import Parser
 from kernwatch.parsers.nesting import refuse_deep
-from kernwatch.parsers.prefilter import Prefilter, Word, count_lines
+from kernwatch.parsers.prefilter import ExactWord, Prefilter, count_lines
 from kernwatch.parsers.rules.rule import all_rules
 from kernwatch.parsers.storms import parse_storm
 
@@ -35,7 +35,7 @@ Notice = Gap | CrashDump | Checked | Resolve | Ack | Maintenance | Forget | Sile
 BAD_ROWS = 100  # past these only lines are read, so that garbage costs little
 DRIVERS = ("NVRM", "mlx5_core")
 
-_DRIVER_TEXTS = [Word(f'text":"{driver}') for driver in DRIVERS]
+_DRIVER_TEXTS = [ExactWord(f'text":"{driver}') for driver in DRIVERS]
 _SAMPLE_BYTES = 4096
 _LINE = b'{"kind":"line",'  # how `encode_row` starts a line; any other row is decoded to see what it is
 _OTHER_ROW = rb"\n(?!" + regex.escape(_LINE) + rb"|\r?(?:\n|$))[^\n]++"
@@ -70,8 +70,8 @@ class BatchReader:
         parsed = Parsed(HEADER.decode(first), lines=record.count(b"\n" + _LINE))
         if self._is_storm(record, len(first)) and self._take_all(record[len(first) :], parsed):
             return parsed
-        hits, drivers = self._prefilter.search(record)
-        parsed.unknown = len(drivers)
+        hits, drivers = self._prefilter.search(record if record.endswith(b"\n") else record + b"\n")
+        parsed.unknown = len(drivers)  # those with no rule's literal; `_take` counts the others
         for start, end in self._rows(record, hits, parsed.lines):
             if len(parsed.errors) >= BAD_ROWS and not record.startswith(_LINE, start):
                 continue

@@ -21,6 +21,10 @@ class Word(str):
     """A literal that matches in any letter case, and that only `Prefilter.search` reports."""
 
 
+class ExactWord(Word):
+    """A word that matches only in its own letter case."""
+
+
 class Found(NamedTuple):
     hits: list[tuple[int, int]]  # the start and end of each line that holds a literal
     words: list[int]  # the end of each other whole line that holds a word
@@ -35,7 +39,7 @@ class Prefilter:
 
     def __init__(self, wanted: Iterable[Literal]) -> None:
         wanted = list(wanted)
-        words = tuple(each for each in wanted if isinstance(each, Word))
+        words = tuple((each, isinstance(each, ExactWord)) for each in wanted if isinstance(each, Word))
         exact = (each for each in wanted if not isinstance(each, Word))
         pairs = list(dict.fromkeys((each, "") if isinstance(each, str) else each for each in exact))
         self._followers = [second.encode() for _, second in pairs]
@@ -43,10 +47,6 @@ class Prefilter:
 
     def hits(self, data: bytes) -> bool:
         return bool(self._matches(data))
-
-    def count(self, data: bytes) -> int:
-        """How many matches there are. A line may have several."""
-        return len(self._matches(data))
 
     def lines(self, data: bytes) -> Iterator[tuple[int, int]]:
         """The start and end of each line that holds a literal, in order and without its line feed."""
@@ -93,15 +93,17 @@ def _lines(data: bytes, matches: list[tuple[int, int]]) -> Iterator[tuple[int, i
 
 
 @lru_cache(maxsize=16)  # `scan` makes a prefilter for each block of a bug report
-def _compile(texts: tuple[str, ...], words: tuple[str, ...]) -> tuple["hyperscan.Database", threading.Lock]:
+def _compile(
+    texts: tuple[str, ...], words: tuple[tuple[str, bool], ...]
+) -> tuple["hyperscan.Database", threading.Lock]:
     """The database comes with a lock, because it has working memory for one search at a time."""
     import hyperscan  # here, because a shipper needs only the literals
 
     database = hyperscan.Database()
     database.compile(
-        [text.encode() for text in (*texts, *words)],
+        [text.encode() for text in (*texts, *(word for word, _ in words))],
         ids=[*range(len(texts)), *[len(texts)] * len(words)],
-        flags=[0] * len(texts) + [hyperscan.HS_FLAG_CASELESS] * len(words),
+        flags=[0] * len(texts) + [0 if is_exact else hyperscan.HS_FLAG_CASELESS for _, is_exact in words],
         literal=True,
     )
     return database, threading.Lock()

@@ -45,6 +45,12 @@ def test_driver_lines_that_no_pattern_knew_are_counted():
     assert (parsed.lines, parsed.unknown) == (5, 3)
 
 
+@pytest.mark.parametrize("ending", [b"\n", b""])
+def test_a_driver_line_counts_in_its_own_case_and_in_the_last_row(ending):
+    lines = [Line(text=text, mono=0) for text in ("nvrm: x", "MLX5_CORE x", "Nvrm: x", "NVRM: x")]
+    assert READER.read(encode_batch(HEADER, lines).strip() + ending).unknown == 1
+
+
 def test_another_encoders_spacing_and_order_are_read():
     row = json.dumps({"mono": 5, "text": XID.text, "kind": "line"}).encode()
     parsed = READER.read(encode_batch(HEADER) + b"\r\n" + row + b"\r\n\n")

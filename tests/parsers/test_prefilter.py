@@ -66,10 +66,12 @@ def test_a_users_text_is_hit_however_it_is_escaped(contains):
 
 def test_a_pair_that_does_not_match_hides_no_literal_inside_it():
     prefilter = Prefilter([("mlx5_core", ": renamed from "), "5_core 0000"])
-    assert prefilter.count(b"mlx5_core 0000:18:00.0: up") == 1
-    assert prefilter.count(b"mlx5_core 0000:18:00.0 eth1: renamed from eth0") == 2
+    assert prefilter.hits(b"mlx5_core 0000:18:00.0: up")
+    assert prefilter.hits(b"mlx5_core 0001:18:00.0 eth1: renamed from eth0")
+    assert not prefilter.hits(b"mlx5_core 0001:18:00.0: up")
 
 
 def test_threads_can_share_a_prefilter():
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(Prefilter(["Xid"]).count, [XID * 2000] * 16)) == {2000}
+        searches = pool.map(Prefilter(["Xid"]).search, [b"an Xid\n" * 2000] * 16)
+        assert {len(found.hits) for found in searches} == {2000}
