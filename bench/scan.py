@@ -122,7 +122,8 @@ def _site_patterns(bench: Bench, log: Path) -> Row:
     settings.write_text(SITE_PATTERNS)
     flags = log, "--config", settings
     ours, released = _best(5, _scan(*flags, "--unknown", "0"), _released(*flags))
-    return _beside_release("The first of those, with two site patterns that match nothing", ours, released, 1)
+    what = "`scan` of the fleet's log, with those rules and two site patterns that match nothing"
+    return _beside_release(what, ours, released, 1)
 
 
 def _beside_release(what: str, ours: Lap, released: Lap, most: float, aim: float = 0) -> Row:
