@@ -135,7 +135,7 @@ def _shares_a_line(run: Run, group: list[Run]) -> bool:
 
 
 def _booted_at(group: list[Run], last: int, dated: list[Run]) -> int | None:
-    """Date a boot that has only stamps, by the latest line that a dated log has too."""
+    """Date a boot that has only stamps, by a line that a dated log has too: usually the latest."""
     tail = deque((entry for run in group for entry in run if entry.text and entry.uptime), maxlen=1000)
     by_text = {entry.text: _uptime(entry) for entry in tail}
     stamped = {(entry.stamp, entry.text) for entry in tail}
@@ -151,16 +151,21 @@ def _booted_at(group: list[Run], last: int, dated: list[Run]) -> int | None:
 
 
 def _dump_booted_at(matches: Iterable[Match], died: int, saved: int, starts: list[int]) -> int | None:
-    """Other boots repeat some of a dump's lines, so the latest match may be in the wrong one."""
+    """Other boots repeat some of a dump's lines, so the latest match may be in the wrong one.
+
+    `died` is the uptime of the dump's last line. The best match has the same stamp; failing that, it agrees
+    with its boot's start, comes late in the dump, and is in a boot that ended before the dump was saved.
+    """
     slack, fits = died // 1000, []  # stamps drift from dates
     for wall, uptime, is_stamped in matches:
         booted, following = wall - uptime, bisect(starts, wall)
         is_on_time = not following or abs(booted - starts[following - 1]) < LOGGER_DELAY + slack
         is_telling = is_on_time and uptime > LOGGER_DELAY  # every boot starts with the same lines
         down_for = starts[following] - booted - died if following < len(starts) else None
-        ends_in_time = down_for is not None and down_for > -SKEW - slack
-        if is_stamped or is_telling or (ends_in_time and booted + died < saved + LOGGER_DELAY + slack):
-            fits.append((is_stamped, is_on_time, uptime, -abs(down_for or 0), booted))
+        is_before_next = down_for is not None and down_for > -SKEW - slack
+        ends_in_time = is_before_next and booted + died < saved + LOGGER_DELAY + slack
+        if is_stamped or is_telling or ends_in_time:
+            fits.append((is_stamped, is_on_time, uptime, ends_in_time, -abs(down_for or 0), booted))
     return max(fits)[-1] if fits else None
 
 

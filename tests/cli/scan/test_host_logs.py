@@ -140,6 +140,17 @@ def test_lines_that_every_boot_logs_do_not_move_a_dump(scan, save, prefix, journ
     assert verdicts() == without_a_dump
 
 
+def test_a_late_line_that_every_boot_logs_does_not_move_a_dump_into_the_running_boot(scan, save):
+    slow_boot = [(0, BANNER), (400, link("18", "up"))]
+    running = sorted([*slow_boot, (4, f"systemd-journald[412]: {UNCLEAN}")])
+    dates = KERN_LOG.removesuffix(DMESG)
+    journal = written(dates, slow_boot) + written(dates, running, None, BOOTED + 3 * HOUR)
+    save(journal, "n1/journal.txt")
+    dump = save("Panic#1 Part1\n" + written("<0>" + DMESG, [*slow_boot[1:], PANIC]), "n1/pstore/dmesg.txt")
+    os.utime(dump, ((BOOTED + 3 * HOUR).timestamp(),) * 2)
+    assert column(scan("n1", "--json"), "condition", "count") == [("kernel.panic", 1)]
+
+
 def test_a_dump_is_of_the_only_boot_in_a_journal_if_a_late_line_says_so(scan, save):
     save("Panic#1 Part1\n" + written("<0>" + DMESG, CRASHED[1:]), "n1/pstore/dmesg.txt")
     save(written(SYSLOG, CRASHED[:-1]), "n1/journal.txt")
