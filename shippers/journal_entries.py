@@ -27,7 +27,8 @@ def select_entries(reader: Reader, boot: str, units: tuple[str, ...]) -> None:
     reader.flush_matches()
     reader.add_match("_TRANSPORT=kernel", "_TRANSPORT=driver")
     reader.add_disjunction()
-    # libsystemd looks up every name for every entry. One with a dot may be whole, as `data.mount` is.
+    # libsystemd tries every name on every entry, so list only those that can exist. A unit's full name ends
+    # in its type: a name without a dot needs `.service`, and one such as `data.mount` may be full already.
     names = [f"{unit}.service" for unit in units] + [unit for unit in units if "." in unit]
     reader.add_match(*(f"_SYSTEMD_UNIT={name}" for name in names))
     reader.add_disjunction()

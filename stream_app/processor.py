@@ -11,7 +11,8 @@ from kernwatch.model.signals import Signal
 from kernwatch.parsers.batches import Parsed
 from kernwatch.runtime import metrics
 
-# The engine would import this at the first sample, and a failure to read it would be blamed on that batch.
+# The engine imports this only at the first sample. If that failed, as during an upgrade, a sound batch
+# would become a dead letter. So import it at start.
 from kernwatch.stream_app.engine.samples import observe  # noqa: F401
 from kernwatch.stream_app.engine.state import STATE, NodeState
 from kernwatch.stream_app.engine.step import idle_until, status_of, step_in_place

@@ -29,7 +29,7 @@ def of_device(
     """Find or add the port, and learn its names. None if it has no name, or there are too many."""
     named = _by_interface(node, old_interface) or _by_interface(node, device.interface)
     if named and None not in (named.device.pci, device.pci):
-        named = None  # with both addresses known, they decide: a name can pass to another port
+        named = None  # go by PCI address when both have one, since a name can pass to another port
     port = by_adapter(node, device) if device.pci is None else _by_address(node, device)
     if port and named and port is not named:
         port = _merge(node, port, named)

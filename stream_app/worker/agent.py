@@ -20,7 +20,7 @@ class States(Struct, frozen=True):
     """The stored states by key, with the changes of the present round laid over them."""
 
     stored: dict[str, bytes]
-    changed: dict[str, bytes | None] = {}
+    changed: dict[str, bytes | None] = {}  # None for a node that was forgotten in this round
 
     def get(self, key: str) -> bytes | None:
         return self.changed[key] if key in self.changed else self.stored.get(key)
