@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 from kernwatch.model.errors import ConfigError, KernwatchError
 from kernwatch.model.settings.root import Settings
+from kernwatch.model.text import counted
 from kernwatch.operations.check.results import Result, skipped
 from kernwatch.operations.doctor_kafka import examine_kafka
 from kernwatch.parsers.policy import load_policy
@@ -41,9 +42,11 @@ def _settings(settings: Settings) -> Result:
     problems = list(dict.fromkeys([*logged, *found]))
     if problems:
         return Result("warning", [*problems, *notes])
-    return Result(
-        "pass", ["the keys, patterns and inventory load" if settings.inventory else "they load", *notes]
-    )
+    passed = ["the keys, patterns and inventory load" if settings.inventory else "they load"]
+    for name, keys in settings.rules.patterns.items():
+        tried = len(keys.samples) + len(keys.clearing_samples) + len(keys.near_misses)
+        passed += [f"pattern {name} is right about {counted(tried, 'example line')}"] * bool(tried)
+    return Result("pass", [*passed, *notes])
 
 
 @contextmanager

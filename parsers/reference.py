@@ -1,12 +1,11 @@
 """Conditions and rules in words, for `explain` and docs/conditions.md, which running this module prints."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from kernwatch.model.conditions import Condition
 from kernwatch.model.families import ALWAYS_ENFORCED, CUSTOM, families_of_rule
 from kernwatch.model.policy import Policy
-from kernwatch.model.settings.patterns import Pattern, as_tuple
+from kernwatch.model.settings.patterns import GROUP_IN_TEXT, Pattern, as_tuple
 from kernwatch.model.settings.rules import Rules
 from kernwatch.model.times import in_words
 from kernwatch.model.verdicts import usual_next_step
@@ -111,7 +110,7 @@ def _next_step(rule: Pattern) -> str:
 
 
 def _with_placeholders(template: str) -> str:
-    return re.sub(r"\{(\w+)\}", lambda group: group[1].upper(), template)
+    return GROUP_IN_TEXT.sub(lambda group: group[1].upper(), template)
 
 
 def _threshold(rule: Pattern) -> str:

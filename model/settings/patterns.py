@@ -1,5 +1,6 @@
 """The keys of a rule. A site's patterns and the built-in rule files share them."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -8,6 +9,8 @@ from msgspec import Meta
 
 from kernwatch.model.settings.section import Count, Seconds, Section, about
 from kernwatch.model.verdicts import Action, Severity
+
+GROUP_IN_TEXT = re.compile(r"\{(\w+)\}")  # as in `summary = "{part} has stopped"`
 
 Texts = str | tuple[str, ...]
 _Literal = Annotated[str, Meta(min_length=4)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kernwatch.model.families import ALWAYS_ENFORCED, CUSTOM, SHIPPER, families_of_rule
 from kernwatch.model.policy import Policy
+from kernwatch.model.settings.patterns import GROUP_IN_TEXT
 from kernwatch.model.settings.rules import Rules
 from kernwatch.parsers.rules.rule import Matcher, all_rules, built_in_rules
 from kernwatch.parsers.shapes import SHAPES
@@ -25,7 +26,7 @@ class Review(NamedTuple):
 def review(policy: Policy) -> Review:
     """All that `doctor` says of the rules."""
     own = [rule for rule in all_rules(policy.rules.patterns) if rule.is_custom]
-    problems = [problem for rule in own for problem in (*prefix_problems(rule), *sample_problems(rule))]
+    problems = [problem for rule in own for problem in problems_of(rule)]
     notes = list(overlaps(policy.rules))
     if idle := enforceable(policy):
         notes.append(f"These families only notify, until rules.enforce lists them: {', '.join(idle)}.")
@@ -45,6 +46,10 @@ def without_prefix(line: str) -> str:
     return line[prefix.end() :] if prefix else line
 
 
+def problems_of(rule: Matcher) -> list[str]:
+    return [*prefix_problems(rule), *_sample_problems(rule), *_wording_problems(rule)]
+
+
 def prefix_problems(rule: Matcher) -> Iterator[str]:
     texts = {"contains": rule.contains, "regex": [rule.keys.regex or ""], "clears": [rule.keys.clears or ""]}
     for key, values in texts.items():
@@ -60,7 +65,7 @@ def prefix_problems(rule: Matcher) -> Iterator[str]:
             )
 
 
-def sample_problems(rule: Matcher) -> Iterator[str]:
+def _sample_problems(rule: Matcher) -> Iterator[str]:
     keys = rule.keys
     expected = {"samples": False, "clearing_samples": True, "near_misses": None}
     for key, clears in expected.items():
@@ -73,6 +78,13 @@ def sample_problems(rule: Matcher) -> Iterator[str]:
                 yield f'{rule.title}.{key}: "{text}" starts with the log\'s prefix; give only the message.'
     if keys.clears and not keys.clearing_samples and not any(text in keys.clears for text in rule.contains):
         yield f"{rule.title}.contains must be in the clearing line too; add clearing_samples to check that."
+
+
+def _wording_problems(rule: Matcher) -> Iterator[str]:
+    for key in ("summary", "next_step", "part", "whole"):
+        for name in dict.fromkeys(GROUP_IN_TEXT.findall(getattr(rule.keys, key) or "")):
+            if name not in rule.expression.groupindex:
+                yield f"{rule.title}.{key}: {{{name}}} names no group of regex, so it is shown as it stands."
 
 
 def unknown_names(policy: Policy) -> Iterator[str]:

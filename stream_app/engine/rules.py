@@ -12,7 +12,6 @@
 """
 
 import math
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from operator import itemgetter
@@ -22,7 +21,7 @@ from msgspec.structs import replace
 from kernwatch.model import limits
 from kernwatch.model.devices import Device
 from kernwatch.model.families import CUSTOM, families_of_rule
-from kernwatch.model.settings.patterns import Pattern, has_labels
+from kernwatch.model.settings.patterns import GROUP_IN_TEXT, Pattern, has_labels
 from kernwatch.model.signals import Signal
 from kernwatch.model.text import printable
 from kernwatch.model.times import micros
@@ -31,7 +30,6 @@ from kernwatch.stream_app.engine.context import NodeContext
 from kernwatch.stream_app.engine.findings import RULE, Depth, Finding, card, slot
 from kernwatch.stream_app.engine.state import Hold, Incident, Wait
 
-_GROUP = re.compile(r"\{(\w+)\}")
 _amount = itemgetter(1)
 _NO_ADVICE = "Read the lines in the evidence, and find out what they mean for the node's jobs."
 
@@ -165,7 +163,7 @@ def _new_finding(node: NodeContext, rule: Pattern, signal: Signal) -> Finding:
     rule_id, groups = signal.rule or "", signal.groups
     name = signal.pattern or rule_id
     part = groups.get("part")
-    if rule.part and all(groups.get(group) for group in _GROUP.findall(rule.part)):
+    if rule.part and all(groups.get(group) for group in GROUP_IN_TEXT.findall(rule.part)):
         part = _filled(rule.part, groups)
     device = Device(pci=signal.pci, interface=signal.interface, name=printable(part) if part else None)
     group = rule.incident or (f"{CUSTOM} {name}" if signal.pattern else name)
@@ -220,7 +218,7 @@ def _filled(template: str, groups: Mapping[str, str]) -> str:
     """Braces that name no group stay as they are."""
     if "{" not in template:
         return template
-    return _GROUP.sub(lambda use: printable(groups[use[1]]) if use[1] in groups else use[0], template)
+    return GROUP_IN_TEXT.sub(lambda use: printable(groups[use[1]]) if use[1] in groups else use[0], template)
 
 
 def _number(text: str) -> int:

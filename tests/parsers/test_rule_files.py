@@ -19,7 +19,7 @@ from kernwatch.parsers import messages, reference
 from kernwatch.parsers.conditions import load_conditions
 from kernwatch.parsers.messages import Parser
 from kernwatch.parsers.rules.files import rule_files
-from kernwatch.parsers.rules.lint import prefix_problems, sample_problems
+from kernwatch.parsers.rules.lint import problems_of
 from kernwatch.parsers.rules.rule import Matcher, built_in_rules
 from tests.support.processes import run
 
@@ -36,7 +36,7 @@ def test_a_rule_has_samples_a_near_miss_and_a_source(rule):
     assert keys.near_misses
     assert keys.source
     assert bool(keys.clearing_samples) == bool(keys.clears)
-    assert [*prefix_problems(rule), *sample_problems(rule)] == []
+    assert problems_of(rule) == []
     assert [
         text for text in rule.contains if text not in "\n".join(keys.samples + keys.clearing_samples)
     ] == []
@@ -52,14 +52,12 @@ def test_a_rule_gets_its_own_samples_but_not_a_quotation_of_them(rule):
 
 
 @each_rule
-def test_a_rule_names_only_conditions_and_groups_that_exist(rule):
+def test_a_rule_names_only_conditions_that_exist(rule):
     keys, conditions = rule.keys, load_conditions().names()
     if not keys.evidence_only and (keys.condition or not keys.signal):
         assert keys.condition in conditions
         assert keys.summary
     assert all(any(matches(name, [wanted]) for name in conditions) for wanted in keys.echo_of)
-    used = re.findall(r"\{(\w+)\}", f"{keys.summary} {keys.next_step} {keys.part}")
-    assert set(used) <= set(rule.expression.groupindex)
 
 
 def test_a_file_has_no_unknown_table():

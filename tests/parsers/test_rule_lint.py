@@ -41,6 +41,14 @@ def test_doctor_checks_samples(keys, problem):
     assert problem in said
 
 
+@pytest.mark.parametrize("key", ["summary", "next_step", "part", "whole"])
+def test_braces_that_name_no_group_are_pointed_out(key):
+    keys = {"contains": "acmefan", "regex": r"(?<fan>fan\d)", key: "{fan} of {psu}, {psu}"}
+    status, said = verdict(patterns={"mine": keys})
+    assert status == "warning"
+    assert said.count("names no group") == said.count(f"mine.{key}: {{psu}} names no group") == 1
+
+
 def test_an_overlap_is_named_but_needs_no_fixing():
     status, said = verdict(patterns={"a": {"contains": "NVRM: Xid"}, "b": {"contains": "synd 0x10"}})
     assert status == "pass"

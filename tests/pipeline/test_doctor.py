@@ -113,3 +113,13 @@ def test_foreign_topics_and_their_fields_are_checked(doctor, kafka):
     assert [result for result, _ in found.values()] == ["fatal", "warning", "pass", "fatal"]
     assert ("foreign.topics" in found["absent"][1], "foreign.fields.host" in found["odd"][1]) == (True, True)
     assert status == 1
+
+
+def test_it_says_how_many_of_a_patterns_examples_it_tried(doctor, kafka, tmp_path):
+    (tmp_path / "k.toml").write_text(
+        '[rules.patterns.fan]\ncontains = "fan failed"\nsamples = ["fan failed"]\nnear_misses = ["fan ok"]\n'
+        '[rules.patterns.untried]\ncontains = "psu failed"\n'
+    )
+    result, details = doctor("--config", tmp_path / "k.toml", env=kafka.env)[1]["settings"]
+    assert result == "pass"
+    assert re.findall(r"pattern .*", details) == ["pattern fan is right about 2 example lines"]
