@@ -29,6 +29,7 @@ READ_BYTES = 65536  # holds any record: the device drops one that does not fit
 
 _RECORD = regex.compile(rb"^(\d{1,4}),(\d{1,18}),(\d{1,17})(?:,[^;\n]*)?;([^\r\n]*)", regex.MULTILINE)
 _LAST_RECORD = regex.compile(_RECORD.pattern, regex.MULTILINE | regex.REVERSE)
+_OTHER_LINE = regex.compile(rb"^(?!%s)\S" % _RECORD.pattern, regex.MULTILINE)  # a record's keys are indented
 _ESCAPE = regex.compile(rb"\\x(?!00)([0-9a-fA-F]{2})")  # journald too leaves NUL spelled out
 _UNCLEAN_END = regex.compile(r"systemd-journald\[\d+\]: (File .* corrupted or uncleanly shut down.*)")
 
@@ -191,7 +192,7 @@ class KmsgFile:
             if not self.is_device:  # the device's own records are plain already
                 whole = plain(whole).replace(b"\r", b"\n")
             found = _RECORD.findall(whole)
-            if whole.strip() and not (found or whole.startswith(b" ") or self._warned):
+            if not self._warned and _OTHER_LINE.search(whole):
                 log.warning(
                     "Skipping lines of %s that are no kmsg records; `scan` reads text logs.", self._path
                 )

@@ -143,6 +143,13 @@ def test_a_text_log_is_pointed_to_scan(from_kmsg, kmsg, caplog):
     assert caplog.text.count("`scan` reads text logs") == 1
 
 
+@pytest.mark.parametrize(("other", "warnings"), [("[ 6.0] typed\n", 1), (" DEVICE=+pci:0000:9b:00.0\n\n", 0)])
+def test_a_line_of_another_form_among_records_is_pointed_out(from_kmsg, kmsg, caplog, other, warnings):
+    append(kmsg, record(1, 100, "before") + other + record(2, 101, "after"))
+    assert from_kmsg.ship().texts == ["before", "after"]
+    assert caplog.text.count("no kmsg records") == warnings
+
+
 @pytest.mark.parametrize("order", [1, -1], ids=["journal to kmsg", "kmsg to journal"])
 def test_a_switch_of_source_within_a_boot_changes_no_id(from_journal, from_kmsg, journal, kmsg, order):
     texts = [xid("9b", 79), *(link(state) for state in ["down", "up"] * 3), xid("3b", 48, "a\tb ")]
