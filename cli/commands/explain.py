@@ -73,7 +73,7 @@ def _of_words(settings: Settings, words: str) -> str:
     hint = "".join(f" Did you mean {near}?" for near in get_close_matches(words, reference.names(policy), 1))
     raise click.UsageError(
         f"{words[:80]!r} is no code, name or line that kernwatch knows; "
-        f"give one such as 79, sxid 20034 or disk.nvme.{hint}"
+        f"give one such as 79, sxid 20034 or disk.nvme. To teach it a line, see docs/rules.md.{hint}"
     )
 
 

@@ -11,7 +11,7 @@ from kernwatch.model import dead_letters
 from kernwatch.model.errors import ConfigError, NewerFormat
 from kernwatch.model.settings.root import Settings
 from kernwatch.model.times import to_rfc3339
-from kernwatch.runtime.kafka.connection import Connection
+from kernwatch.runtime.kafka.connection import Connection, missing_topic
 from kernwatch.runtime.kafka.reader import (
     REQUEST_S,
     LatestByKey,
@@ -103,7 +103,7 @@ class DeadLetterStore:
         with groupless_consumer(self._connection, wait_ms=10) as consumer:
             starts = beginnings(consumer, topic)
             if not starts:
-                raise ConfigError(f"topic {topic} does not exist; `kernwatch topics` creates it.")
+                raise ConfigError(f"topic {missing_topic(topic)}.")
             # A letter that is sent again may come straight back, so the end is fixed beforehand.
             ends = {at.partition: consumer.get_watermark_offsets(at, REQUEST_S)[1] for at in starts}
             yield from map(_letter, read_range(consumer, starts, self._timeout, at_or_after(ends)))

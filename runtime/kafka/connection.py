@@ -26,6 +26,10 @@ Client = AdminClient | Consumer | Producer
 C = TypeVar("C", bound=Client)
 
 
+def missing_topic(name: str) -> str:
+    return f"{name} does not exist; `kernwatch process` or `kernwatch topics` creates it"
+
+
 class Connection:
     """Makes clients, and remembers why they cannot reach a broker so that it is logged only once."""
 
@@ -84,9 +88,7 @@ class Connection:
             if counts is None:
                 self.warn_once(self.problem)
             elif missing := [topic for topic in topics if topic not in counts]:
-                self.warn_once(
-                    f"Topic {missing[0]} does not exist; `kernwatch process` or `kernwatch topics` creates it"
-                )
+                self.warn_once(f"Topic {missing_topic(missing[0])}")
             else:
                 self.recovered()
                 return True

@@ -17,7 +17,7 @@ from kernwatch.model.events import EVENT, Event
 from kernwatch.model.mutes import Mute
 from kernwatch.model.settings.root import Settings
 from kernwatch.runtime.health import Health
-from kernwatch.runtime.kafka.connection import Connection
+from kernwatch.runtime.kafka.connection import Connection, missing_topic
 from kernwatch.runtime.kafka.reader import (
     at_or_after,
     beginnings,
@@ -172,7 +172,7 @@ class KafkaFeed:
         if counts is None:
             raise ConfigError(f"{self._connection.problem}.")
         if self._topics.status not in counts:
-            raise ConfigError(f"topic {self._topics.status} does not exist; `kernwatch topics` creates it.")
+            raise ConfigError(f"topic {missing_topic(self._topics.status)}.")
         try:
             yield Timeout(COMMAND_S)
         except (Stopped, RetryLater):
