@@ -180,14 +180,14 @@ def _small_file() -> Row:
 
 def _storms(scratch: Path) -> Iterator[Row]:
     logs = {name: _write_storm(scratch / f"{name}.log", name, storms.LINES) for name in storms.TEXTS}
-    released, *laps = _best(
-        3, _released(logs["Xid"], "--json"), *(_scan(log, "--json") for log in logs.values())
+    long_log = _write_storm(scratch / "long-storm.log", "Xid", 10 * storms.LINES)
+    released, long, *laps = _best(
+        3, _released(logs["Xid"], "--json"), *(_scan(log, "--json") for log in (long_log, *logs.values()))
     )
     storms.expect_counted("Xid", released.counts())
     for name, lap in zip(logs, laps, strict=True):
         storms.expect_counted(name, lap.counts())
         yield storms.row(name, "`scan`", lap.wall_s, released.wall_s)
-    long = _lap(_scan(_write_storm(logs["Xid"], "Xid", 10 * storms.LINES), "--json"))
     storms.expect_counted("Xid", long.counts(), 10 * storms.LINES)
     yield tenfold("Xid storm in `scan`", long, laps[0], most_memory=FLAT)
 
@@ -198,6 +198,7 @@ def _write_storm(path: Path, storm: str, count: int) -> Path:
             log.write(
                 f"{to_rfc3339(line.wall)} {STORMY_NODE} kernel: [{line.mono / SECOND:.6f}] {line.text}\n"
             )
+        os.fsync(log)
     return path
 
 

@@ -101,8 +101,15 @@ def _storms(bench: Bench) -> Iterator[Row]:
         baseline, *laps = map(min, zip(*rounds, strict=True))
         for name, lap in zip(storms.TEXTS, laps, strict=True):
             yield storms.row(name, "a worker", lap.wall_s, baseline.wall_s)
-        long = _storm(*ours, "Xid", node="long", count=10 * storms.LINES)
-        yield tenfold("Xid storm in a worker", long, median_low(each[1] for each in rounds), most_memory=FLAT)
+        yield _tenfold_storm(*ours)
+
+
+def _tenfold_storm(site: Site, worker: Process) -> Row:
+    """The two sizes take turns, so that both meet the machine's slow spells. A peak of memory never falls."""
+    peak_mb, sizes = worker.peak_mb, (storms.LINES, 10 * storms.LINES)
+    rounds = [[_storm(site, worker, "Xid", f"{size}-{lap}", size) for size in sizes] for lap in range(LAPS)]
+    short, long = (median_low(laps).wall_s for laps in zip(*rounds, strict=True))
+    return tenfold("Xid storm in a worker", Lap(long, worker.peak_mb), Lap(short, peak_mb), most_memory=FLAT)
 
 
 def _storm(site: Site, worker: Process, name: str, node: str, count: int = storms.LINES) -> Lap:
