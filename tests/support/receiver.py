@@ -133,6 +133,10 @@ class SlackReceiver(Receiver):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # the sender may have been killed or cut off
+            super().handle()
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.command, self.path, self.headers, body, time.monotonic())
@@ -141,8 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(answer)}).items():
             self.send_header(name, str(value))
         self.end_headers()
-        with contextlib.suppress(ConnectionError):  # the sender may have been killed
-            self.wfile.write(answer)
+        self.wfile.write(answer)
 
     do_GET = do_HEAD = do_POST
 
