@@ -6,11 +6,14 @@ tests/stream_app/worker/test_faust_internals.py names any member that has gone.
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import faust
-from faust.transport.drivers.aiokafka import Consumer
+import tenacity
+from aiokafka.errors import KafkaConnectionError
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP, Message
 
 T = TypeVar("T")
@@ -25,10 +28,24 @@ class DisklessApp(faust.App):
         """Tables are in memory, so the worker needs no folder to write in."""
 
 
+class _PatientThread(AIOKafkaConsumerThread):
+    logger = FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust tries its first connection only once. The watchdog ends a wait if Kafka does answer."""
+        self._consumer = self._create_consumer(loop=self.thread_loop)
+        self.time_started = time.monotonic()
+        retry = tenacity.retry_if_exception_type(KafkaConnectionError)
+        await tenacity.AsyncRetrying(retry=retry, wait=tenacity.wait_fixed(0.5))(self._consumer.start)
+
+
 class ExposedConsumer(Consumer):
     """Faust's consumer, with public names for what `SafeConsumer` needs from inside it."""
 
     logger = FAUST_LOG
+
+    def _new_consumer_thread(self) -> AIOKafkaConsumerThread:
+        return _PatientThread(self, loop=self.loop, beacon=self.beacon)
 
     async def fetch_loop(self, fetcher: Any) -> None:
         """Replaces Faust's own loop, which fetches records and passes them to the agents."""

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 
+from aiokafka import client
+
 from kernwatch.cli.main import main
 from kernwatch.runtime.kafka.writer import Writer
 from kernwatch.stream_app.processor import Processor
@@ -80,6 +82,18 @@ def slow_engine():
     Processor.process = slow_process
 
 
+def refuse_connections():
+    """Until SIGUSR1, and only aiokafka's: as if the network went just after librdkafka checked the topics."""
+    connect = client.create_conn
+
+    async def refuse(*_, **__):
+        print("refused", flush=True)
+        raise ConnectionRefusedError
+
+    client.create_conn = refuse
+    signal.signal(signal.SIGUSR1, lambda *_: setattr(client, "create_conn", connect))
+
+
 FAULTS = {
     "crash after step": lambda: at_first_write(".events", crash),
     "crash after send": lambda: at_first_write(".events", crash_unacknowledged),
@@ -92,6 +106,7 @@ FAULTS = {
     "stall at state": lambda: at_first_write(".node-state", stall),
     "slow engine": slow_engine,
     "broken engine": break_engine,
+    "refused connections": refuse_connections,
 }
 
 

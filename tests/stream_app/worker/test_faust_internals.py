@@ -18,8 +18,15 @@ from kernwatch.stream_app.worker import faust_internals
 
 USED = {
     faust.App: ["_create_directories"],
-    Consumer: ["_drain_messages", "_get_active_partitions", "_is_changelog_tp", "_thread", "_to_message"],
-    AIOKafkaConsumerThread: ["_consumer", "thread_loop"],
+    Consumer: [
+        "_drain_messages",
+        "_get_active_partitions",
+        "_is_changelog_tp",
+        "_new_consumer_thread",
+        "_thread",
+        "_to_message",
+    ],
+    AIOKafkaConsumerThread: ["_consumer", "_create_consumer", "thread_loop", "time_started"],
     Recovery: ["actives_for_table"],
     AIOKafkaConsumer: ["_coordinator", "_fetcher", "_subscription"],
     GroupCoordinator: [

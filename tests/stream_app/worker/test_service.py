@@ -1,4 +1,5 @@
 import json
+import signal
 
 from confluent_kafka.admin import NewTopic
 
@@ -87,6 +88,18 @@ def test_a_storm_on_one_node_or_a_fault_on_many_costs_few_writes(pipeline, kafka
     assert [event["condition"] for event in pipeline.statuses()["*"]["incidents"]] == ["fleet.xid"]
     assert sum(message.key() == b"*" for message in kafka.read(kafka.topics.status)) < 100
     assert max(len(message.value()) for message in kafka.read(pipeline.node_state)) < 10_000
+
+
+def test_an_outage_that_begins_as_the_worker_starts_is_waited_for(pipeline):
+    worker, stopped = pipeline.start("refused connections"), pipeline.start("refused connections")
+    for each in worker, stopped:
+        eventually(lambda each=each: each.output.count("refused") >= 3 or each.poll() is not None)
+    assert stopped.stop() == 0
+
+    worker.send_signal(signal.SIGUSR1)
+    pipeline.send(batch("gpu-1", 1000, xid(999)))
+    assert eventually(lambda: pipeline.events(node="gpu-1"))[0]["code"] == 79
+    assert "Traceback" not in worker.log + stopped.log
 
 
 def test_state_from_a_newer_release_stops_the_worker_with_a_sentence(pipeline, kafka):
