@@ -18,10 +18,11 @@ consumers = set()
 
 
 def at_first_write(topic, fault):
-    """Run `fault(writer, records)` just before the first write that touches the topic."""
+    """Run `fault(writer, records)` just before an agent's first write to the topic."""
 
     async def faulty_write(writer, records):
-        if any(record.topic.endswith(topic) for record in records):
+        is_tick = any(record.topic.endswith(".logs") for record in records)  # it writes a status too
+        if not is_tick and any(record.topic.endswith(topic) for record in records):
             Writer.write = write
             await fault(writer, records)
         await write(writer, records)

@@ -150,6 +150,11 @@ def test_state_follows_partitions_to_a_second_worker_and_back(pipeline):
 @pytest.mark.parametrize("topic", ["status", "state"])
 def test_a_late_write_of_a_stalled_worker_is_put_right(pipeline, kafka, topic):
     """It stalls at the worst moment: after its lease was checked, and before its write."""
+
+    def written():
+        messages = kafka.read(kafka.topics.status if topic == "status" else pipeline.node_state)
+        return [message.value() for message in messages if message.key() == b"gpu-0"]
+
     batches = faults(nodes=1, rounds=1)
     pipeline.send(*batches)
     stalled = pipeline.start(fault=f"stall at {topic}")
@@ -160,12 +165,14 @@ def test_a_late_write_of_a_stalled_worker_is_put_right(pipeline, kafka, topic):
     batches.append(("gpu-0", encode_batch(Header(v=1, node="gpu-0"), [resolve])))
     pipeline.send(batches[-1])
     assert_as_undisturbed(pipeline, batches)
+    outdated, *_, current = in_time = written()
 
     stalled.send_signal(signal.SIGCONT)
 
     eventually(lambda: "rejoins its group" in stalled.log)
+    assert outdated in written()[len(in_time) :]
+    eventually(lambda: written()[-1] == current)  # it only asks for the repair, which the owner then makes
     assert_as_undisturbed(pipeline, batches)
-    eventually(lambda: pipeline.statuses()["gpu-0"]["incidents"] == [])
     assert heir.stop() == 0
     eventually(lambda: is_ready(stalled) and metric(stalled, "kernwatch_nodes") == 1)
     assert metric(stalled, "kernwatch_open_incidents") == 0
