@@ -19,7 +19,7 @@ from kernwatch.stream_app.engine.step import end_of_log, incidents_of, step_in_p
 class Verdicts(Struct, frozen=True):
     events: list[Event]  # of the nodes and the fleet, in order of time; those without one come first
     incidents: list[Event]  # each one's final state, worst first
-    uptimes: dict[str, int]  # for an incident without a date, when in its boot it was seen
+    uptimes: dict[str, int]  # for an incident without a date, when in its boot it began
     undecided: list[tuple[str, Device]]  # ports that had only just gone down when their node's log ended
     waiting: set[str]  # `info` incidents that become tickets unless a clearing line comes soon
     nodes: list[str]
@@ -59,8 +59,8 @@ class Judge:
 
     def _note_uptimes(self, state: NodeState) -> None:
         for incident in state.incidents:
-            if incident.last_seen is None and incident.last_mono is not None:
-                self._uptimes[incident.id] = incident.last_mono
+            if incident.first_mono is not None:
+                self._uptimes[incident.id] = incident.first_mono
 
     def verdicts(self) -> Verdicts:
         for state in self._states.values():

@@ -111,6 +111,7 @@ def _raise(
             incident.last_seen = node.wall_at(times[-1])
         if times and incident.sent is None:
             incident.first_seen = node.wall_at(times[0])
+            incident.first_mono = times[0] if incident.first_seen is None else None
         follow(node, port)
     node.publish(incident)
 

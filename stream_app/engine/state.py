@@ -54,6 +54,7 @@ class Incident(StatePart, kw_only=True):
     evidence_times: list[int | None] = []  # of its last lines: older states kept none
     first_seen: int | None = None  # wall
     last_seen: int | None = None  # wall
+    first_mono: int | None = None  # only if the log has no dates
     last_mono: int | None = None
     due: int | None = None  # when it resolves, if nothing more happens
     holds: list[Hold] = []

@@ -5,6 +5,8 @@ import os
 import pty
 import sys
 
+import pytest
+
 from kernwatch.model import limits
 from kernwatch.model.events import EVENT
 from kernwatch.model.settings.root import Settings
@@ -38,6 +40,24 @@ def test_a_log_with_only_stamps_is_timed_from_boot(scan, save):
     output = scan(save(written(DMESG, [(5012.7, LOST)]))).output
     assert "5012 s after boot" in output
     assert "times count from boot" in output
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        [link("18", "down")],
+        [link("18", state) for state in ["down", "up"] * 4],
+        ["nfs: server 10.0.0.5 not responding, still trying"],
+        [LOST] * 3,
+    ],
+)
+def test_a_fault_is_timed_from_its_first_line_and_not_from_when_it_became_a_ticket(scan, save, fault):
+    story = [
+        (500, link("18", "up")),
+        *((1000 + 100 * at, text) for at, text in enumerate(fault)),
+        (2000, NOISE),
+    ]
+    assert "When    1000 s after boot" in scan(save(written(DMESG, story))).output
 
 
 def test_after_a_reboot_the_next_step_waits_for_the_fault_to_return(scan, save):
