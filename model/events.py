@@ -32,13 +32,14 @@ class Member(Struct, frozen=True):
     incident: str | None = None
 
 
-class Order(Struct, frozen=True):
+class Order(Struct, frozen=True, omit_defaults=True):
     """What an operator did about an incident. `by` is the caller's own word."""
 
     kind: OrderKind
     by: str
     reason: str
     time: str
+    ends: Annotated[bool, Meta(description="It ended the maintenance.")] = False
 
 
 class LastCheck(Struct, frozen=True, kw_only=True):
@@ -126,7 +127,8 @@ NODE_STATUS = Format("a node's status", NodeStatus, SCHEMA)
 
 
 def order_of(item: Ack | Resolve | Forget | Maintenance) -> Order:
-    return Order(_ORDER_KINDS[type(item)], printable(item.by), printable(item.reason), to_rfc3339(item.wall))
+    kind, ends = _ORDER_KINDS[type(item)], isinstance(item, Maintenance) and item.until <= item.wall
+    return Order(kind, printable(item.by), printable(item.reason), to_rfc3339(item.wall), ends)
 
 
 def cloud_attributes(event: Event) -> dict[str, str]:

@@ -40,7 +40,7 @@ def incidents(settings: Settings, nodes: str | None, with_info: bool, as_json: b
     if as_json:
         click.echo(render(found, as_json=True), nl=False)
     elif found:
-        print_incidents(found)
+        print_incidents(found, {node for node, status in view.nodes.items() if status.maintenance_until})
     elif doubts:
         click.echo("No incident is listed, but that is no all-clear.")
     else:

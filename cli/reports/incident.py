@@ -100,7 +100,7 @@ def _change(before: Event | None, event: Event) -> str:
 
 def _order(order: Order) -> str:
     reason = f": {order.reason}" if order.reason else ""
-    return f"{_when(order.time)}  {order.kind} by {order.by or 'an operator'}{reason}"
+    return f"{_when(order.time)}  {order.kind}{' ended' * order.ends} by {order.by or 'an operator'}{reason}"
 
 
 def _sink(name: str, sink: SinkRecord) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """`incidents` as a table for a terminal."""
 
+from collections.abc import Container
+
 from kernwatch.model.events import Event
 from kernwatch.model.text import printable
 from kernwatch.model.verdicts import SEVERITY_RANK
@@ -11,7 +13,8 @@ def urgency(event: Event) -> tuple[bool, bool, int, str]:
     return event.status != "open", bool(event.fleet_incident), -rank, event.first_seen or ""
 
 
-def print_incidents(events: list[Event]) -> None:
+def print_incidents(events: list[Event], in_maintenance: Container[str]) -> None:
+    """The nodes `in_maintenance` are named apart, since an event from before its start does not show it."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -26,7 +29,7 @@ def print_incidents(events: list[Event]) -> None:
         marks = {
             "drill": event.synthetic,
             "acknowledged": event.acknowledged,
-            "maintenance": event.maintenance,
+            "maintenance": event.node in in_maintenance,
         }
         summary = "".join(f"({mark}) " for mark, holds in marks.items() if holds) + event.summary
         action = f"see {event.fleet_incident[:8]}" if event.fleet_incident else event.action

@@ -86,15 +86,16 @@ def test_ack_maintenance_and_show(site, journal, receiver):
     assert "the nearest is rack=r12" in site.run("maintenance", "--label", "rak=R12", "--for", "1h", status=2)
     site.run("maintenance", "--label", "rack=r12", "--for", "2h", "--reason", "recabling", "--by", "bob")
     assert "recabling (bob)" in site.run("maintenance")
+    assert "(acknowledged) (maintenance) GPU" in site.run("incidents")
     flaps = [kernel(link(state), 2000 + at_s) for at_s, state in enumerate(["down", "up"] * 10)]
     journal.append([*flaps, kernel(xid("3b", 48), 2100)])
     eventually(lambda: len(site.incidents()) == 3)
     held = {each["code"]: each["incident"] for each in site.incidents()}
-    site.run("maintenance", "--node", "n1", "--end")
+    site.run("maintenance", "--node", "n1", "--end", "--by", "cy")
     assert [each["code"] for each in receiver.wait_for(3)] == [79, 79, 48]
 
     shown = site.run("show", held[None][:8])
-    assert "maintenance by bob: recabling" in shown
+    assert ("maintenance by bob: recabling" in shown, "maintenance ended by cy" in shown) == (True, True)
     assert "webhook was not told: the node was in maintenance" in shown
     shown = site.run("show", lost["incident"][:8])
     assert "2026-03-01 21:36:40  NVRM: Xid" in shown

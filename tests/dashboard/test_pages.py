@@ -4,8 +4,9 @@ import shlex
 
 from playwright.sync_api import expect
 
+from kernwatch.model.batches import Maintenance
 from kernwatch.model.devices import Device
-from kernwatch.model.events import Member
+from kernwatch.model.events import Member, order_of
 from kernwatch.model.jobs import Job
 from kernwatch.model.samples import JobsSample
 from tests.dashboard.pages import card, next_refresh, visit
@@ -61,6 +62,17 @@ def test_a_links_incident_draws_its_drops(page, serve):
     *_, [flapping] = (site.send("n1", at, link("down", 1), link("up", 1)) for at in (-300, -200, -100))
     visit(page, site, "incident", id=flapping.incident)
     expect(card(page, "Link").get_by_role("img")).to_have_accessible_name("3 drops")
+
+
+def test_an_incident_tells_the_start_of_maintenance_from_its_end(page, serve):
+    site = serve()
+    orders = [
+        order_of(Maintenance(wall=1, until=9, by="ada")),
+        order_of(Maintenance(wall=5, until=0, by="bob")),
+    ]
+    site.history.add_events([event("a1", orders=orders)])
+    shown = visit(page, site, "incident", id="a1").locator("li > b", has_text="maintenance")
+    expect(shown).to_have_text(["Put in maintenance · ada", "Taken out of maintenance · bob"])
 
 
 def test_markup_in_a_process_node_or_label_stays_text(page, serve):

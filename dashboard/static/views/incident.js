@@ -181,8 +181,10 @@ function details(event, lastSeen) {
   ]);
 }
 
-const order = ({ kind, by, reason, time }) =>
-  h("li", h("b", joined(ORDERS[kind] ?? kind, by)), h("p", reason), h("small", absolute(time)));
+function order({ kind, ends, by, reason, time }) {
+  const title = ends ? "Taken out of maintenance" : (ORDERS[kind] ?? kind);
+  return h("li", h("b", joined(title, by)), h("p", reason), h("small", absolute(time)));
+}
 
 function changes(events) {
   const step = (event, index) => {
