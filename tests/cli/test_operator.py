@@ -55,7 +55,7 @@ def site(request, start, journal, receiver):
 
 def test_an_operators_day(site, journal, receiver):
     [lost] = eventually(site.incidents)
-    assert len(site.incidents("--all", "--node", "n[1-3]")) == 2
+    eventually(lambda: len(site.incidents("--all", "--node", "n[1-3]")) == 2)
     assert not site.incidents("--node", "n2")
     assert f"{lost['incident'][:8]}  n1" in site.run("incidents")
 
