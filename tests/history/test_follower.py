@@ -13,7 +13,7 @@ from kernwatch.history import follower
 from kernwatch.history.database import reading
 from kernwatch.model.batches import VERSION, Header, encode_batch
 from kernwatch.model.errors import ConfigError
-from kernwatch.model.times import DAY
+from kernwatch.model.times import DAY, to_rfc3339
 from kernwatch.runtime.clock import wall_now
 from tests.history.site import OFF_THE_BUS, event, ports, row
 from tests.support.processes import eventually
@@ -97,6 +97,7 @@ def test_no_node_is_ok_once_the_worker_stops_and_a_fast_clock_changes_nothing(ka
     ahead = site.now + 3650 * DAY
     header = Header(v=VERSION, node="fast", boot="b", through=DAY, wall=ahead)
     kafka.produce(kafka.topics.logs, "fast", encode_batch(header, [row(OFF_THE_BUS, DAY - 1, ahead - 1)]))
+    sent = to_rfc3339(wall_now())
 
     def healthy():
         kafka.produce(
@@ -104,6 +105,7 @@ def test_no_node_is_ok_once_the_worker_stops_and_a_fast_clock_changes_nothing(ka
         )
         return api("nodes")["counts"]["ok"]
 
+    eventually(lambda: (api("server")["coverage"]["judged_through"] or "") > sent)
     eventually(lambda: healthy() == 1)
     assert api("why?nodes=fast")["verdict"]["node"] == "fast"  # coverage waits for the events
     assert api("orders")["mutes"] in ([], None)

@@ -74,7 +74,8 @@ def test_nodes_are_judged_and_the_switch_is_fed_only_while_all_works(
 
     worker.send_signal(signal.SIGSTOP)
     eventually(lambda: served(deliver) == (4, 3, 0))
-    assert "Nothing has been judged since" in from_ticks(kafka).problem(wall_now())
+    # A partition without nodes may expire later than those that the metric counts.
+    eventually(lambda: "Nothing has been judged since" in (from_ticks(kafka).problem(wall_now()) or ""))
     assert falls_quiet(switch)
     assert "s3cret" not in deliver.log
 

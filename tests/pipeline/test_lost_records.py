@@ -140,8 +140,8 @@ def test_after_the_states_are_lost_a_ticket_goes_on_and_can_be_closed(pipeline, 
     worker = pipeline.ready()
     break_gpus(pipeline, nodes(3))
     eventually(lambda: faulty(pipeline) == {*nodes(3)})
-    tickets = {event["node"]: event["incident"] for event in pipeline.events()}
     settle(pipeline, worker)
+    tickets = {event["node"]: event["incident"] for event in pipeline.events()}
 
     remake(kafka, pipeline.node_state)
     pipeline.ready()

@@ -35,7 +35,7 @@ def test_bad_records_are_set_aside_under_a_memory_cap_and_stop_nothing(pipeline,
     pipeline.send(*[(node, value) for _, value in bad], batch(node, 1000, xid(999)))
     kafka.produce(kafka.topics.fleet, None, b'{"v":1}')
 
-    eventually(lambda: pipeline.events(code=79))
+    eventually(lambda: pipeline.events(code=79) and len(reasons(kafka, kafka.topics.logs)) >= len(bad))
     for (said, value), (reason, kept) in zip(bad, reasons(kafka, kafka.topics.logs), strict=True):
         assert said in reason
         assert kept == (value and value[: limits.RECORD_BYTES])
