@@ -72,4 +72,4 @@ def test_the_on_call_page_brings_a_node_back(scheduler, request, pipeline, start
     done = run("check", "--report", env=on_node)
     assert done.returncode == 0, done.stdout
     eventually(lambda: not cluster.out() and not pagerduty.alerts)
-    assert [each["event_action"] for each in pagerduty.events] == ["trigger", "acknowledge", "resolve"]
+    assert [each["event_action"] for each in pagerduty.wait_for(3)] == ["trigger", "acknowledge", "resolve"]

@@ -4,11 +4,12 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from kernwatch.model.batches import CRASH_DUMP_CHARS
-from kernwatch.shippers import service_logs
+from kernwatch.shippers import host_files, service_logs
 from kernwatch.shippers.access import unreadable
 from kernwatch.shippers.clocks import booted_at, this_boot
 from tests.shippers.node import Node, append, record
@@ -48,7 +49,8 @@ def put(path, text, age_s=0):
 
 
 def dumps(node):
-    return [(row["origin"], row["text"]) for row in node.ship().of_kind("crash_dump")]
+    with mock.patch.object(host_files, "POLL_S", 90):  # or the shipper may catch up before its search ends
+        return [(row["origin"], row["text"]) for row in node.ship().of_kind("crash_dump")]
 
 
 def test_the_header_has_the_kernel_and_a_line_its_level(node):
@@ -182,8 +184,9 @@ def test_a_services_file_is_read_whatever_saving_added(node, tmp_path, saved):
 
 
 def test_a_line_that_the_journal_has_too_is_sent_once(node, journal, tmp_path):
-    journal.append([unit(FM, "twice", time.monotonic() - 6, **NOW)])
+    # The file first: writing a journal can take longer than twins may be apart.
     append(tmp_path / "fabricmanager.log", logged("twice"), logged("twice"), logged("once"))
+    journal.append([unit(FM, "twice", time.monotonic() - 6, **NOW)])
     assert node.ship().texts[1:] == ["twice", "twice", "once"]
 
 

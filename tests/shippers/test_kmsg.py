@@ -81,8 +81,8 @@ def test_a_fresh_line_is_dated_by_the_present_clock_whatever_its_stamp(from_devi
     kmsg_device.write(record(0, 1, "Linux version"))
     with from_device.following() as shipped:
         shipped.wait_for("Linux version")
-        shipped.wait_for_heartbeats()
         before = time.time()
+        shipped.wait_for_heartbeats()  # a line is dated no earlier than the last read that found none
         kmsg_device.write(record(1, time.monotonic() + drift_s, xid("9b", 79)))
         shipped.wait_for(xid("9b", 79))
     [event] = shipped.events

@@ -4,6 +4,7 @@ from kernwatch.model.devices import Device
 from kernwatch.model.events import FLEET, Event, Member
 
 TIME = "2026-03-02T04:10:07.120000Z"
+HOLD_S = 8  # long enough to emit a switch and all its members, one ack at a time, on a busy machine
 
 
 def event(incident="a", revision=1, status="open", **fields):

@@ -6,7 +6,7 @@ from kernwatch.model.events import NodeStatus
 from kernwatch.model.mutes import Mute
 from kernwatch.model.times import HOUR
 from kernwatch.runtime.clock import wall_now
-from tests.sinks.events import event, link, switch
+from tests.sinks.events import HOLD_S, event, link, switch
 from tests.support.processes import eventually
 
 
@@ -107,7 +107,7 @@ def test_an_incident_that_returns_to_the_status_fires_again(local, alertmanager)
 
 def test_a_dead_switch_is_one_alert(fleet, receiver):
     members = [f"m{number}" for number in range(32)]
-    fleet.run(am=alerts(receiver, hold_s=3))
+    fleet.run(am=alerts(receiver, hold_s=HOLD_S))
     fleet.emit(*map(link, members), switch(members), link("alone"))
 
     def alerted():

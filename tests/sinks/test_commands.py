@@ -46,7 +46,8 @@ def test_a_kill_during_an_outage_loses_nothing_and_leaks_nothing(deliver, fleet,
     second = deliver("--webhook", receiver.url)
     assert ids(receiver.wait_for(2)) == ["a1", "a2"]
     assert second.stop() == 0
-    assert first.log.count("503") == first.log.count("Sink webhook: the receiver answered 503") == 1
+    # With the space, since a line's time or a port may hold these digits too.
+    assert first.log.count(" 503") == first.log.count("Sink webhook: the receiver answered 503") == 1
     assert 'kernwatch_deliveries_total{outcome="retried",sink="webhook"} 0' not in metrics
     assert 'kernwatch_deliveries_total{outcome="delivered",sink="webhook"} 0' in metrics
     assert "s3cret" not in first.log + second.log + metrics

@@ -6,7 +6,7 @@ import pytest
 from kernwatch.model.mutes import Mute
 from kernwatch.model.times import HOUR
 from kernwatch.runtime.clock import wall_now
-from tests.sinks.events import event, ids, link, switch
+from tests.sinks.events import HOLD_S, event, ids, link, switch
 from tests.support.processes import eventually
 
 
@@ -106,7 +106,7 @@ def test_retry_after_is_honoured(local, receiver):
 @pytest.mark.parametrize("late", [False, True], ids=["live", "from a backlog"])
 def test_a_dead_switch_is_one_page_and_one_resolution(fleet, receivers, late):
     pager, tickets = receivers(), receivers()
-    sinks = {"pager": hook(pager, paging=True, hold_s=3), "tickets": hook(tickets)}
+    sinks = {"pager": hook(pager, paging=True, hold_s=HOLD_S), "tickets": hook(tickets)}
     members = [f"m{number}" for number in range(32)]
     fleet.run(**sinks)
     if late:

@@ -64,7 +64,7 @@ def test_three_drops_between_polls_are_one_incident_whether_or_not_they_are_logg
     port.set(link_downed=5)
     node.await_drops(5)
     node.log(xid("9b", 79, "GPU has fallen off the bus."))
-    eventually(lambda: node.events("gpu."))
+    eventually(lambda: node.events("gpu.") and node.events("link."))
     [event] = node.events("link.")
     assert (event["condition"], event["count"], event["device"]) == ("link.flapping", 3, PORT)
     assert len(node.events()) == 2
