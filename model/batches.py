@@ -101,6 +101,10 @@ class Maintenance(Item, frozen=True, kw_only=True, tag="maintenance"):
     reason: LabelText = ""
     by: LabelText = ""
 
+    @property
+    def ends(self) -> bool:
+        return self.until <= self.wall
+
 
 class Checked(Item, frozen=True, kw_only=True, tag="checked"):
     """`check --report` has examined the node, in this boot."""

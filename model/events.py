@@ -127,7 +127,7 @@ NODE_STATUS = Format("a node's status", NodeStatus, SCHEMA)
 
 
 def order_of(item: Ack | Resolve | Forget | Maintenance) -> Order:
-    kind, ends = _ORDER_KINDS[type(item)], isinstance(item, Maintenance) and item.until <= item.wall
+    kind, ends = _ORDER_KINDS[type(item)], isinstance(item, Maintenance) and item.ends
     return Order(kind, printable(item.by), printable(item.reason), to_rfc3339(item.wall), ends)
 
 

@@ -44,6 +44,7 @@ def place(
         incident = node.incident_on(OVERFLOW)
     if incident is None:
         incident = _open(node, finding)
+        # Not in `_open`: a fault of the boot before has no time on this boot's clock.
         incident.first_mono = node.now if node.wall is None else None
     is_storm = incident.counts.get(finding.fault, 0) >= _STORM_LINES
     before = _shape(node, incident) if is_storm else None

@@ -62,7 +62,7 @@ def _maintain(node: NodeContext, order: Maintenance) -> None:
     state = node.state
     if order.wall < state.maintenance_ordered:
         return  # a repeat of one that a later order replaced
-    if order.until <= order.wall:
+    if order.ends:
         # The worker sends such an order when the time runs out, and it is nobody's.
         ran_out = state.maintenance is not None and order.wall == state.maintenance.until
         state.maintenance_ordered = state.maintenance_ordered if ran_out else order.wall
