@@ -95,7 +95,8 @@ def test_ack_maintenance_and_show(site, journal, receiver):
     assert [each["code"] for each in receiver.wait_for(3)] == [79, 79, 48]
 
     shown = site.run("show", held[None][:8])
-    assert ("maintenance by bob: recabling" in shown, "maintenance ended by cy" in shown) == (True, True)
+    assert "maintenance by bob: recabling" in shown
+    assert "maintenance ended by cy" in shown
     assert "webhook was not told: the node was in maintenance" in shown
     shown = site.run("show", lost["incident"][:8])
     assert "2026-03-01 21:36:40  NVRM: Xid" in shown

@@ -1,8 +1,6 @@
 """`watch` and `ship` on a real file system that fills or turns read-only, and with damaged files."""
 
 import json
-import os
-import signal
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -84,11 +82,9 @@ TROUBLE, MENDED = ("node.state_dir", "open"), ("node.state_dir", "resolved")
 def test_a_disk_that_fills_is_one_more_fault_and_loses_nothing_once_it_has_room(disk, kmsg, started):
     watch = started("watch", "--json")
     wait_for(watch, FIRST)
-    watch.send_signal(signal.SIGSTOP)  # or a write of its own could meet the full disk before the line comes
-    os.waitid(os.P_PID, watch.pid, os.WSTOPPED)
-    disk.fill()
-    append(kmsg, record(2, 5000, xid("9b", 79)))
-    watch.send_signal(signal.SIGCONT)
+    with watch.frozen():  # or a write of its own could meet the full disk before the line comes
+        disk.fill()
+        append(kmsg, record(2, 5000, xid("9b", 79)))
     wait_for(watch, SECOND, TROUBLE)
     disk.run("rm filler")
     wait_for(watch, MENDED)

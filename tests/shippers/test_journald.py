@@ -93,18 +93,16 @@ def test_lines_and_drills_come_through_rotation_and_vacuuming_as_they_were_writt
 def test_while_journald_stalls_no_time_is_proven(journald, shipped, monkeypatch):
     journald.log(link("down"))
     shipped.wait_for(link("down"))
-    journald.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, journald.process.pid, os.WSTOPPED)
-    stalled_at = mono_now()
-    journald.log(link("up"))
-    eventually(lambda: mono_now() > stalled_at + 3 * SECOND)
-    shipped.wait_for_heartbeats()
-    assert shipped.headers[-1]["through"] <= stalled_at
-    monkeypatch.setattr(journal_barrier, "STALLED_AFTER", 2 * SECOND)
-    monkeypatch.setattr(shipper, "NO_LOG_GRACE", 0)
-    eventually(lambda: "stopped reading" in shipped.of_kind("shipper")[-1].get("no_log", ""))
+    with journald.process.frozen():
+        stalled_at = mono_now()
+        journald.log(link("up"))
+        eventually(lambda: mono_now() > stalled_at + 3 * SECOND)
+        shipped.wait_for_heartbeats()
+        assert shipped.headers[-1]["through"] <= stalled_at
+        monkeypatch.setattr(journal_barrier, "STALLED_AFTER", 2 * SECOND)
+        monkeypatch.setattr(shipper, "NO_LOG_GRACE", 0)
+        eventually(lambda: "stopped reading" in shipped.of_kind("shipper")[-1].get("no_log", ""))
 
-    journald.process.send_signal(signal.SIGCONT)
     shipped.wait_for(link("up"))
     eventually(lambda: shipped.headers[-1]["through"] > stalled_at + 3 * SECOND)
     down, up = shipped.lines

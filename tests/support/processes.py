@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -48,6 +50,14 @@ class Service(subprocess.Popen):
     @property
     def log(self):
         return self._err.read_text(errors="replace")
+
+    @contextmanager
+    def frozen(self):
+        """It does nothing during the block, which begins only once the signal has taken effect."""
+        self.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+        yield
+        self.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.terminate()
